@@ -1,0 +1,33 @@
+# Generated videos and small models, trained from scratch in a few minutes on two cores.
+data:
+  format: demo
+
+detector:
+  backbone: resnet18
+  weights: none
+  width: 16
+  channels: 32
+  hidden: 128
+  short_side: 96
+  long_side: 128
+  smallest_anchor: 16
+  anchors_per_image: 64
+  regions_per_image: 32
+  train_proposals: 64
+  test_proposals: 32
+  max_detections: 12
+  train: {epochs: 3, batch_size: 16, optimizer: adamw, lr: 0.003, schedule: cosine, warmup: 0.05}
+
+relations:
+  model: reldn
+  train_pairs: 8
+  train: {epochs: 4, batch_size: 16, lr: 0.002}
+
+extract:
+  batch_size: 64
+
+temporal:
+  model: horl-linear
+  bottleneck: 64
+  hidden: 64
+  train: {epochs: 30, batch_size: 8, lr: 0.01}

@@ -1,0 +1,3 @@
+"""Video scene-graph training, from videos to a recall table."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,46 @@
+"""The entry point. Commands import what they need only when they run, so that light ones answer at once."""
+
+from typing import Any
+
+import click
+
+from horl_hpc import __version__
+from horl_hpc.cli import inspecting, running, scoring, tracking
+from horl_hpc.errors import HorlError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HorlError as error:
+            message, code = str(error), error.exit_code
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            if error.filename is None:
+                raise
+            message, code = (f"{error.filename}: {error.strerror}. Check the path, its permissions and the disk.", 2)
+        click.echo(f"Error: {message}", err=True)
+        raise click.exceptions.Exit(code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="horl")
+def main() -> None:
+    """Train and evaluate video scene-graph models, here or on SLURM. Start with `horl run demo`."""
+    from horl_hpc.progress import start_logging
+
+    start_logging()
+
+
+for command in (
+    running.run,
+    inspecting.status,
+    inspecting.report,
+    scoring.evaluate,
+    scoring.export,
+    tracking.sync,
+    tracking.ui,
+):
+    main.add_command(command)

@@ -1,0 +1,23 @@
+"""Options and output that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from horl_hpc.config.names import TASKS
+
+out_option = click.option(
+    "--out",
+    default="runs",
+    show_default=True,
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="The folder that holds runs and their results.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+task_option = click.option("--task", required=True, type=click.Choice(TASKS, case_sensitive=False))
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=1))

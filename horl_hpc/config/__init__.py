@@ -1,0 +1,1 @@
+"""Strict settings: what is computed (an experiment) apart from where it runs (a site)."""

@@ -1,0 +1,34 @@
+"""The base of all settings, and the value types that they share."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+def choice_name(value: Any) -> Any:
+    """Names of choices match in any letter case, with - or _."""
+    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+
+
+def absolute(path: str | Path) -> Path:
+    return Path(os.path.expandvars(path)).expanduser().resolve()
+
+
+AnyCase = BeforeValidator(choice_name)
+Count = Annotated[int, Field(strict=True, gt=0)]
+Whole = Annotated[int, Field(strict=True, ge=0)]
+Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
+Positive = Annotated[float, Field(strict=True, gt=0)]
+NonNegative = Annotated[float, Field(strict=True, ge=0)]
+Fraction = Annotated[float, Field(strict=True, ge=0, le=1)]
+FilePath = Annotated[
+    Path, BeforeValidator(lambda value: str(value) if type(value) is int else value), AfterValidator(absolute)
+]

@@ -1,0 +1,133 @@
+"""What is computed. A model or data format adds its own keys by subclassing its section."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, SerializeAsAny, field_validator, model_validator
+
+from horl_hpc.config.base import AnyCase, Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
+from horl_hpc.config.names import TASKS, ProtocolName, Task
+
+Precision = Literal["mixed", "bf16", "fp32"]
+Distinct = AfterValidator(lambda values: tuple(sorted(set(values))))
+
+
+class Train(Settings):
+    epochs: Count = 1
+    batch_size: Count = 16  # over all ranks
+    accumulation: Count = 1  # passes in which each rank works through its share of a batch
+    optimizer: Annotated[Literal["sgd", "adam", "adamw"], AnyCase] = "adamw"
+    lr: Positive = 1e-3
+    weight_decay: NonNegative = 1e-4
+    schedule: Annotated[Literal["cosine", "step", "constant"], AnyCase] = "cosine"
+    warmup: Fraction = 0.05  # share of all steps
+    clip_norm: NonNegative = 10.0  # 0 is off
+    max_steps: Count | None = None
+    seed: Seed | None = None
+    strategy: Annotated[Literal["ddp"], AnyCase] = "ddp"
+
+
+class Trainable(Settings):
+    train: Train = Train()
+
+    @field_validator("train", mode="before")
+    @classmethod
+    def _over_own_defaults(cls, given: Any) -> Any:
+        return cls.model_fields["train"].default.model_dump() | given if isinstance(given, dict) else given
+
+
+class DataSettings(Settings):
+    format: Annotated[str, AnyCase]
+    validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    split_seed: Seed = 0
+    bad_boxes: Annotated[Literal["error", "drop"], AnyCase] = "error"
+    min_box_side: NonNegative = 0.0
+    min_frames: Count = 1
+    encoding: Annotated[Literal["jpeg", "png"], AnyCase] = "jpeg"
+    shards: Annotated[Count, Field(le=1000)] = 64  # the most; a small data set gets fewer
+    max_videos: Count | None = None  # in each split
+    max_frames: Count | None = None  # in each video
+
+
+class DetectorSettings(Trainable):
+    backbone: Annotated[Literal["resnet18", "resnet50", "resnet101"], AnyCase] = "resnet50"
+    weights: str | None = "imagenet"
+    width: Annotated[Count, Field(multiple_of=8)] = 64  # channels of the ResNet's first stage
+    channels: Count = 256  # of the feature pyramid
+    hidden: Count = 1024  # of the box head
+    short_side: Annotated[Count, Field(ge=32)] = 600
+    long_side: Annotated[Count, Field(ge=32)] = 1000
+    smallest_anchor: Count = 32
+    anchors_per_image: Annotated[Count, Field(ge=4)] = 256
+    regions_per_image: Annotated[Count, Field(ge=4)] = 512
+    train_proposals: Annotated[Count, Field(le=6000)] = 2000
+    test_proposals: Annotated[Count, Field(le=6000)] = 1000
+    score_threshold: Fraction = 0.05
+    max_detections: Count = 100
+    flip: bool = True
+    train: Train = Train(epochs=12, optimizer="sgd", lr=0.02, schedule="step", warmup=0.01)
+
+    @field_validator("weights")
+    @classmethod
+    def _none_is_null(cls, weights: str | None) -> str | None:
+        return None if weights is None or weights.lower() == "none" else weights
+
+    @model_validator(mode="after")
+    def _pretrained_is_full_width(self) -> Self:
+        if self.width != 64 and self.weights in ("imagenet", "torchvision", "torchvision-coco"):
+            raise ValueError("pretrained weights need detector.width=64; set that, or detector.weights=none")
+        return self
+
+
+class RelationsSettings(Trainable):
+    model: Annotated[str, AnyCase] = "reldn"
+    prior_smoothing: Positive = 5.0
+    train_detections: Whole = 16
+    train_pairs: Count = 64
+
+
+class ExtractSettings(Settings):
+    batch_size: Count = 16
+    max_pairs: Count = 128
+    substitution: Fraction | None = None  # gamma of the thesis's Algorithm 1
+
+
+class TemporalSettings(Trainable):
+    model: Annotated[str, AnyCase] = "horl-linear"
+    fusion: Annotated[Literal["blend", "thesis"], AnyCase] = "blend"
+    blend: Fraction | None = None  # None: chosen on the validation videos
+    borrow: bool | None = None  # likewise
+    subject_reach: Whole = 30
+    object_reach: Whole = 1
+
+
+class EvaluateSettings(Settings):
+    protocols: Annotated[tuple[Annotated[ProtocolName, AnyCase], ...], Field(min_length=1), Distinct] = (
+        "unconstrained",
+    )
+    tasks: Annotated[tuple[Annotated[Task, AnyCase], ...], Field(min_length=1), Distinct] = TASKS
+    k: Annotated[tuple[Count, ...], Field(min_length=1), Distinct] = (10, 20, 50, 100)
+
+
+class Experiment(Settings):
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    seed: Seed = 0
+    precision: Annotated[Precision, AnyCase] = "mixed"
+    debug: bool = False
+    reuse: str | None = None  # RUN/STAGE
+    data: SerializeAsAny[DataSettings]
+    detector: DetectorSettings = DetectorSettings()
+    relations: SerializeAsAny[RelationsSettings]
+    extract: ExtractSettings = ExtractSettings()
+    temporal: SerializeAsAny[TemporalSettings]
+    evaluate: EvaluateSettings = EvaluateSettings()
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_folder(cls, name: str) -> str:
+        if "/" in name or name.startswith(".") or not name.isprintable():
+            raise ValueError("should name a folder: no slash, leading dot or control character")
+        return name
+
+    def training(self, section: Trainable) -> Train:
+        """A stage's training settings, with its own seed or else the experiment's."""
+        return section.train if section.train.seed is not None else section.train.model_copy(update={"seed": self.seed})

@@ -1,0 +1,129 @@
+"""Reads YAML strictly, and remembers where each key was written."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from horl_hpc.errors import InputError
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 20_000  # after aliases are expanded
+MAX_DEPTH = 20
+
+KeyPath = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The settings of one file or one command-line override."""
+
+    values: dict[str, Any]
+    places: dict[KeyPath, str]
+    shipped: bool = False
+
+
+class _Loader(yaml.SafeLoader):
+    """Types scalars as YAML 1.2 does: in 1.1, 12:00:00 is a number, 010 is eight and 1e-3 is text."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+
+for _tag, _pattern in {
+    "null": r"~|null|",
+    "bool": r"true|false",
+    "int": r"[-+]?(0|[1-9][0-9]{0,30})",
+    "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(e[-+]?[0-9]+)?",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$", re.I), None)  # type: ignore[no-untyped-call]
+
+
+def read_layer(file: Path, *, shipped: bool = False) -> Layer:
+    with _explained(str(file)):
+        if file.stat().st_size > MAX_BYTES:
+            raise InputError(f"{file}: is over {MAX_BYTES:,} bytes, too large for settings. Check the path.")
+        reader = _Reader(file.read_bytes(), lambda line: f"{file}, line {line}")
+        values = reader.read(())
+    if not isinstance(values, dict | None):
+        raise InputError(f"{file}: expected lines of `key: value`, but found a {type(values).__name__}.")
+    return Layer(values or {}, reader.places, shipped)
+
+
+def parse_override(text: str) -> Layer:
+    """`a.b=1` -> {"a": {"b": 1}}. Only lists, mappings and quoted text are read as YAML."""
+    key, equals, written = text.partition("=")
+    path = tuple(key.strip().split("."))
+    place = f"argument {text!r}"
+    if not equals or not all(path):
+        raise InputError(f"{place}: expected key=value, as in detector.train.lr=0.01.")
+    written = written.strip()
+    places = {path[:length]: place for length in range(1, len(path) + 1)}
+    value: Any = written
+    if written.startswith(("[", "{", '"', "'")) or re.fullmatch(r"[-+]?[\w.][-+\w.]*|~|", written):
+        with _explained(place):
+            reader = _Reader(written, lambda _: place)
+            value = reader.read(path)
+        places |= reader.places
+    for part in reversed(path):
+        value = {part: value}
+    return Layer(value, places)
+
+
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror}. Check the path.") from None
+    except RecursionError:
+        raise InputError(f"{source}: is nested more than {MAX_DEPTH} deep. Flatten it.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: {error.problem}. Correct the YAML; indent with spaces.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{source}: {cause}. Save it as plain YAML in UTF-8.") from None
+
+
+class _Reader:
+    def __init__(self, text: str | bytes, place_of_line: Any) -> None:
+        self._loader = _Loader(text)
+        self._place_of_line = place_of_line
+        self._count = 0
+        self.places: dict[KeyPath, str] = {}
+
+    def read(self, path: KeyPath) -> Any:
+        node = self._loader.get_single_node()
+        return None if node is None else self._value(node, path, 0)
+
+    def _value(self, node: yaml.Node, path: KeyPath, depth: int) -> Any:
+        self._count += 1
+        if self._count > MAX_VALUES or depth > MAX_DEPTH:
+            raise InputError(
+                f"{self._place(node)}: settings may hold {MAX_VALUES:,} values, {MAX_DEPTH} deep, "
+                "with aliases expanded. Use fewer."
+            )
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, path, depth + 1) for item in node.value]
+        if not isinstance(node, yaml.MappingNode):
+            return self._loader.construct_object(node)
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key = str(key_node.value)
+            if key == "<<" and isinstance(value_node, yaml.MappingNode):
+                inherited |= self._value(value_node, path, depth + 1)
+                continue
+            if key in own:
+                raise InputError(f"{self._place(key_node)}: the key {key!r} is given twice. Keep one.")
+            self.places[(*path, key)] = self._place(key_node)
+            own[key] = self._value(value_node, (*path, key), depth + 1)
+        return inherited | own
+
+    def _place(self, node: yaml.Node) -> str:
+        return str(self._place_of_line(node.start_mark.line + 1))

@@ -1,0 +1,126 @@
+"""Checks and filters any format's annotations, and holds out the validation videos."""
+
+import hashlib
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from horl_hpc.config.experiment import DataSettings
+from horl_hpc.config.names import SPLITS, Split
+from horl_hpc.data.dataset import DataSet, Video
+from horl_hpc.errors import InputError
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.matching import allowed_pairs
+from horl_hpc.structures.ragged import Mask
+from horl_hpc.structures.vocabulary import Vocabulary
+
+MAX_BOXES_PER_FRAME = 1000
+MAX_FRAME_SIDE = 16384
+
+
+def clean(dataset: DataSet, settings: DataSettings) -> DataSet:
+    """The videos to store, ordered by name. `dropped` counts all that was left out, by its original split."""
+    dropped = dataset.dropped.copy()
+    videos = []
+    for video in sorted(dataset.videos, key=lambda video: video.name):
+        losses: Counter[str] = Counter()
+        _check(video, dataset.vocabulary)
+        truth = _filter(video, dataset.vocabulary, settings, losses)
+        if len(truth) < settings.min_frames:
+            losses["videos with too few frames"] += 1
+            losses["frames of videos with too few frames"] += len(truth)
+        else:
+            truth = truth.take(np.arange(len(truth))[: settings.max_frames])
+            videos.append(replace(video, truth=truth, detections=_usable(video.detections, truth, losses)))
+        dropped.update({(video.split, reason): count for reason, count in losses.items()})
+    videos = _hold_out(videos, settings)
+    kept = [video for split in SPLITS for video in _of_split(videos, split)[: settings.max_videos]]
+    return replace(dataset, videos=kept, dropped=+dropped)
+
+
+def _check(video: Video, vocabulary: Vocabulary) -> None:
+    truth = video.truth
+    for row in np.flatnonzero(((truth.sizes < 1) | (truth.sizes > MAX_FRAME_SIDE)).any(axis=1)):
+        raise InputError(
+            f"{video.origin(truth.frames[row])}: the frame's size is {truth.sizes[row].tolist()}. "
+            f"Give its width and height, from 1 to {MAX_FRAME_SIDE}."
+        )
+    for row in np.flatnonzero(np.diff(truth.box_offsets) > MAX_BOXES_PER_FRAME):
+        raise InputError(f"{video.origin(truth.frames[row])}: has over {MAX_BOXES_PER_FRAME} boxes. Keep fewer.")
+    for row in np.flatnonzero(~allowed_pairs(truth.labels, truth.pairs, vocabulary)):
+        rule = f"from a {vocabulary.subject} to another class" if vocabulary.subject else "between two objects"
+        subject, obj = (vocabulary.objects[label] for label in truth.labels[truth.pairs[row]])
+        raise InputError(
+            f"{video.origin(truth.frames[truth.pair_frames[row]])}: a relation from {subject} to {obj} could "
+            f"never be predicted, as every pair runs {rule}. Correct or remove it."
+        )
+
+
+def _filter(video: Video, vocabulary: Vocabulary, settings: DataSettings, losses: Counter[str]) -> Graphs:
+    truth = video.truth
+    has_area = _has_area(truth)
+    if settings.bad_boxes == "error":
+        for row in np.flatnonzero(~has_area):
+            frame = truth.box_frames[row]
+            raise InputError(
+                f"{video.origin(truth.frames[frame])}: the box of {vocabulary.objects[truth.labels[row]]}, "
+                f"{truth.boxes[row].tolist()}, has no area within the {'x'.join(map(str, truth.sizes[frame]))} "
+                "frame. Correct the annotation, or set data.bad_boxes=drop to leave it out."
+            )
+    is_object = truth.labels != vocabulary.subject_label
+    small = is_object & ((truth.boxes[:, 2:] - truth.boxes[:, :2]).min(axis=1) < settings.min_box_side)
+    losses["boxes without area"] += int((~has_area).sum())
+    losses["boxes that are too small"] += int((has_area & small).sum())
+    truth = truth.keep_boxes(has_area & ~small)
+
+    def frames_with(boxes: Mask) -> Mask:
+        return np.bincount(truth.box_frames[boxes], minlength=len(truth)) > 0
+
+    usable = frames_with(truth.labels != vocabulary.subject_label)
+    losses["frames without an object"] += int((~usable).sum())
+    if vocabulary.subject is not None:
+        has_subject = frames_with(truth.labels == vocabulary.subject_label)
+        losses[f"frames without a {vocabulary.subject}"] += int((usable & ~has_subject).sum())
+        usable &= has_subject
+    return truth.take(np.flatnonzero(usable))
+
+
+def _has_area(graphs: Graphs) -> Mask:
+    clipped = graphs.boxes.clip(0, np.tile(graphs.sizes[graphs.box_frames], 2))
+    has_area: Mask = (clipped[:, 2:] > clipped[:, :2]).all(axis=1) & np.isfinite(graphs.boxes).all(axis=1)
+    return has_area
+
+
+def _usable(detections: Graphs | None, truth: Graphs, losses: Counter[str]) -> Graphs | None:
+    if detections is None:
+        return None
+    detections = detections.aligned_to(truth)
+    has_area = _has_area(detections)
+    losses["detections without area"] += int((~has_area).sum())
+    return detections.keep_boxes(has_area)
+
+
+def _hold_out(videos: list[Video], settings: DataSettings) -> list[Video]:
+    """A video's lot depends on its name and the split seed alone, so other videos do not reshuffle it."""
+    if any(video.split == "validation" for video in videos):
+        return videos
+
+    def lot(name: str) -> bytes:
+        return hashlib.sha256(f"{settings.split_seed}/{name}".encode()).digest()
+
+    names = sorted((video.name for video in _of_split(videos, "train")), key=lot)
+    if len(names) < 2:
+        raise InputError("Only one training video is usable, and validation needs another. Add videos.")
+    held = set(names[: min(max(round(len(names) * settings.validation_fraction), 1), len(names) - 1)])
+    return [replace(video, split="validation") if video.name in held else video for video in videos]
+
+
+def _of_split(videos: list[Video], split: Split) -> list[Video]:
+    found = [video for video in videos if video.split == split]
+    if not any(len(video.truth.pairs) for video in found):
+        raise InputError(
+            f"No {split} video with a relation is left. Check the annotations under data.root, "
+            "and the filters data.min_box_side and data.min_frames."
+        )
+    return found

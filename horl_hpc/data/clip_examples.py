@@ -1,0 +1,100 @@
+"""Batches of whole videos, for temporal models."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+
+from horl_hpc.structures.clip_batch import ClipBatch
+from horl_hpc.structures.graphs import NO_TRACK, Graphs
+from horl_hpc.structures.matching import matching_boxes
+from horl_hpc.structures.ragged import Floats, Ints, Mask, group_ids, join, offsets_of, owners_of, spans
+
+
+@dataclass(frozen=True, eq=False)
+class _Sequences:
+    """The arrays of a `ClipBatch` for one video."""
+
+    lengths: Ints
+    pair_steps: Ints
+    pair_objects: Ints
+    pair_tracks: Ints
+    pair_scores: Floats
+    predicates: Floats
+    true_cells: Ints
+
+
+class ClipExamples:
+    """Each video becomes one sequence for each subject track or, without tracks, for each subject class."""
+
+    def __init__(self) -> None:
+        self._videos: list[_Sequences] = []
+
+    def add(self, clips: Graphs, truth: Graphs, borrowed: Mask | None = None) -> None:
+        """`truth` holds the same frames. `borrowed` marks the pairs that the frame model never saw."""
+        scores = clips.pair_scores if borrowed is None else np.where(borrowed, 0, clips.pair_scores)
+        pair_offsets = clips.pair_offsets[clips.video_offsets]
+        for video, (clip, true_clip) in enumerate(zip(clips.clips(), truth.clips(), strict=True)):
+            self._videos.append(_sequences(clip, true_clip, scores[pair_offsets[video] : pair_offsets[video + 1]]))
+
+    @property
+    def groups(self) -> Ints:
+        """Videos within a factor of two in length share batches, which bounds the padding."""
+        longest = np.array([video.lengths.max(initial=1) for video in self._videos])
+        return np.log2(np.maximum(longest, 16)).astype(np.int64)
+
+    def batch(self, rows: Ints, seed: int | None) -> ClipBatch:
+        videos = [self._videos[row] for row in rows]
+        arrays = {
+            field.name: np.concatenate([getattr(video, field.name) for video in videos]) for field in fields(_Sequences)
+        }
+        first_steps = offsets_of([video.lengths.sum() for video in videos])[:-1]
+        pair_counts = [len(video.pair_steps) for video in videos]
+        arrays["pair_steps"] += np.repeat(first_steps, pair_counts)
+        arrays["pair_tracks"] += np.repeat(offsets_of(pair_counts)[:-1], pair_counts)
+        arrays["true_cells"][:, 0] += np.repeat(first_steps, [len(video.true_cells) for video in videos])
+        lengths = arrays["lengths"]
+        arrays["sequence_videos"] = owners_of(offsets_of([len(video.lengths) for video in videos]))
+        arrays["step_sequences"] = owners_of(offsets_of(lengths))
+        arrays["step_times"] = spans(np.zeros_like(lengths), lengths)
+        return ClipBatch(
+            video_count=len(videos),
+            step_count=int(lengths.sum()),
+            longest=int(lengths.max()),
+            **{name: torch.from_numpy(array) for name, array in arrays.items()},
+        )
+
+
+def _sequences(clip: Graphs, truth: Graphs, pair_scores: Floats) -> _Sequences:
+    subjects, objects = clip.pairs.T
+    identities = clip.identities
+    _, examples, pair_sequences = np.unique(identities[subjects], return_index=True, return_inverse=True)
+    leaders = subjects[examples]  # one box of each sequence's subject
+    tracked = clip.tracks[leaders] != NO_TRACK
+
+    # A track's sequence runs from its first pair to its last, and a class's through the whole video.
+    starts, stops = np.where(tracked, len(clip), 0), np.where(tracked, 0, len(clip))
+    np.minimum.at(starts, pair_sequences, clip.pair_frames)
+    np.maximum.at(stops, pair_sequences, clip.pair_frames + 1)
+    zero_steps = offsets_of(stops - starts)[:-1] - starts  # the step that frame 0 would have
+
+    # A true subject belongs to the tracks whose box matches it, and to the sequence of its class.
+    true_boxes, boxes = matching_boxes(truth, clip)
+    matched, by_box = join(identities[boxes], np.where(tracked, identities[leaders], -1))
+    labelled, by_class = join(truth.labels, np.where(tracked, -1, clip.labels[leaders]))
+    true_subjects, sequences = np.append(true_boxes[matched], labelled), np.append(by_box, by_class)
+    true_pairs, owners = join(truth.pairs[:, 0], true_subjects)
+    frames, sequences = truth.pair_frames[true_pairs], sequences[owners]
+    inside = (starts[sequences] <= frames) & (frames < stops[sequences])
+    found, predicates = np.nonzero(truth.listed[true_pairs] & inside[:, None])
+    true_steps = zero_steps[sequences] + frames
+
+    return _Sequences(
+        lengths=stops - starts if len(leaders) else np.ones(1, dtype=np.int64),  # a video is never empty
+        pair_steps=zero_steps[pair_sequences] + clip.pair_frames,
+        pair_objects=clip.labels[objects],
+        pair_tracks=group_ids(pair_sequences, identities[objects]),
+        pair_scores=pair_scores,
+        predicates=clip.predicates,
+        true_cells=np.stack([true_steps[found], truth.labels[truth.pairs[true_pairs[found], 1]], predicates], 1),
+    )

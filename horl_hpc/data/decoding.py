@@ -1,0 +1,107 @@
+"""Turns a video's labelled frames into encoded images, in this process."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+from PIL import Image
+
+from horl_hpc.data.media import numbered_frames
+from horl_hpc.errors import InputError
+from horl_hpc.structures.graphs import Graphs
+
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95, "subsampling": 0}, "png": {"compress_level": 1}}
+
+
+@dataclass(frozen=True)
+class FrameSource:
+    path: Path  # a video file, or a folder of numbered frames
+    truth: Graphs  # which frames are wanted, and their sizes
+    first_frame: int  # the number of the first decoded frame
+
+    def check(self) -> None:
+        """Find what can be found without decoding. A header's frame count is not to be trusted."""
+        if self.path.is_dir():
+            self._frame_files()
+            return
+        if self.truth.frames[0] < self.first_frame:
+            raise InputError(
+                f"{self.path}: frame {self.truth.frames[0]} is annotated, but frames are counted from "
+                f"{self.first_frame}. Correct the annotation, or data.first_frame."
+            )
+        with self._video() as stream:
+            size, wanted = (stream.width, stream.height), tuple(self.truth.sizes[0].tolist())
+            if sorted(size) != sorted(wanted):  # either way round, as the video may be stored rotated
+                raise self._wrong_size(self.truth.frames[0], size, wanted)
+
+    def encoded(self, encoding: str) -> list[bytes]:
+        encoded = []
+        images = self._read_folder() if self.path.is_dir() else self._decode()
+        for image, number, size in zip(images, self.truth.frames, self.truth.sizes.tolist(), strict=True):
+            if list(image.size) != size:
+                raise self._wrong_size(number, image.size, size)
+            buffer = io.BytesIO()
+            image.save(buffer, encoding, **_SAVE_OPTIONS[encoding])
+            encoded.append(buffer.getvalue())
+        return encoded
+
+    def _frame_files(self) -> list[Path]:
+        files = numbered_frames(self.path)
+        for number in self.truth.frames:
+            if number not in files:
+                raise InputError(
+                    f"{self.path}: frame {number} is annotated, but has no image here. "
+                    "Finish the dump, or remove this folder so that the video in videos/ is used."
+                )
+        return [files[number] for number in self.truth.frames]
+
+    def _read_folder(self) -> Iterator[Image.Image]:
+        for file in self._frame_files():
+            try:
+                with Image.open(file, formats=["PNG", "JPEG"]) as image:
+                    yield image.convert("RGB")
+            except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+                raise InputError(f"{file}: cannot be decoded ({error}). Replace it.") from None
+
+    def _decode(self) -> Iterator[Image.Image]:
+        wanted, last = set(self.truth.frames.tolist()), self.truth.frames[-1]
+        number = self.first_frame - 1
+        with self._video() as stream:
+            stream.codec_context.thread_count = 1  # videos are decoded side by side
+            for number, frame in enumerate(stream.container.decode(stream), start=self.first_frame):  # type: ignore[attr-defined]
+                if frame.is_corrupt:
+                    raise InputError(f"{self.path}: frame {number} is damaged. Get a fresh copy of the video.")
+                if number in wanted:
+                    image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+                    yield image.rotate(frame.rotation, expand=True) if frame.rotation else image
+                if number == last:
+                    return
+        raise InputError(
+            f"{self.path}: ends at frame {number}, but frame {last} is annotated. "
+            "The video is cut short, or was converted to another frame rate: get the original."
+        )
+
+    @contextmanager
+    def _video(self) -> Iterator[av.VideoStream]:
+        # A playlist posing as a video must not make FFmpeg open other files or addresses.
+        options = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
+        try:
+            with av.open(self.path, container_options=options, metadata_errors="ignore") as container:
+                if not container.streams.video:
+                    raise InputError(f"{self.path}: has no video stream. Replace the file.")
+                yield container.streams.video[0]
+        except av.FFmpegError as error:
+            raise InputError(
+                f"{self.path}: cannot be decoded ({error.strerror}). "
+                "It is cut short, damaged or no video: get a fresh copy."
+            ) from None
+
+    def _wrong_size(self, number: int, size: tuple[int, int], wanted: Any) -> InputError:
+        return InputError(
+            f"{self.path}: frame {number} is {size[0]}x{size[1]}, but was annotated at {wanted[0]}x{wanted[1]}. "
+            "Use the videos that were annotated: for Action Genome, the 480p release of Charades."
+        )

@@ -1,0 +1,65 @@
+"""One's own data: a folder of JSON Lines files, with videos or frames beside them."""
+
+from functools import partial
+from pathlib import Path
+
+from horl_hpc.config.base import FilePath, Whole
+from horl_hpc.config.experiment import DataSettings
+from horl_hpc.config.names import SPLITS
+from horl_hpc.data.dataset import DataSet, Survey, Video, require
+from horl_hpc.data.json_lines import read_graphs, read_vocabulary
+from horl_hpc.data.media import Media
+from horl_hpc.errors import InputError
+from horl_hpc.structures.graphs import Graphs
+
+LAYOUT = "data.root should be a folder with vocabulary.json, train.jsonl and test.jsonl."
+
+
+class Settings(DataSettings):
+    root: FilePath
+    first_frame: Whole = 0  # the number that the annotations give to a video's first frame
+
+
+def survey(settings: Settings) -> Survey:
+    files, media = _annotation_files(settings.root), Media(settings.root)
+    return Survey(files | media.files(), pixels=media.present, detections="detections" in files)
+
+
+def read(settings: Settings, scratch: Path) -> DataSet:
+    files, media = _annotation_files(settings.root), Media(settings.root)
+    vocabulary = read_vocabulary(files["vocabulary"])
+    detections: dict[str, Graphs] = {}
+    if "detections" in files:
+        graphs, _ = read_graphs(files["detections"], vocabulary, "detections")
+        detections = {clip.videos[0]: clip for clip in graphs.clips()}
+    videos: dict[str, Video] = {}
+    for split in (split for split in SPLITS if split in files):
+        graphs, lines = read_graphs(files[split], vocabulary, "truth")
+        for truth in graphs.clips():
+            name = truth.videos[0]
+            origin = partial(_origin, files[split], lines, name)
+            if name in videos:
+                raise InputError(
+                    f"{origin(truth.frames[0])}: video {name} is in {videos[name].split} too. "
+                    "Keep each video in one split."
+                )
+            detected = detections.get(name)
+            videos[name] = Video(name, split, truth, origin, media.find(name), detected, detected_tracks=detected)
+    if "detections" in files and not detections.keys() & {n for n, v in videos.items() if v.split == "test"}:
+        raise InputError(f"{files['detections']}: has no line for a test video. Add them, or remove the file.")
+    return DataSet(vocabulary, list(videos.values()), settings.first_frame)
+
+
+def _origin(file: Path, lines: dict[tuple[str, int], int], video: str, frame: int) -> str:
+    return f"{file}, line {lines[video, frame]}"
+
+
+def _annotation_files(root: Path) -> dict[str, Path]:
+    files = {"vocabulary": require(root / "vocabulary.json", LAYOUT)}
+    for name in (*SPLITS, "detections"):
+        found = [file for file in (root / f"{name}.jsonl", root / f"{name}.jsonl.gz") if file.exists()]
+        if len(found) > 1:
+            raise InputError(f"{found[0]}: has a gzipped twin, which may differ. Keep one of them.")
+        if found or name in ("train", "test"):
+            files[name] = require(found[0] if found else root / f"{name}.jsonl", LAYOUT)
+    return files

@@ -1,0 +1,102 @@
+"""One rank's view of the ranks that work on a stage."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from horl_hpc.config.experiment import Precision
+from horl_hpc.config.site import Device
+from horl_hpc.distributed.placement import Placement
+from horl_hpc.errors import InputError
+
+Item = TypeVar("Item")
+
+MOST_LOADER_WORKERS = 8
+TIMEOUT = timedelta(hours=1)  # ranks wait for each other while they write shards of unequal size
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int = 0
+    size: int = 1
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    bf16: bool = False
+    loader_workers: int = 0
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    def alone(self) -> "World":
+        """The same device, for work that this rank does by itself."""
+        return replace(self, rank=0, size=1)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+        """This rank's items. Each item goes to exactly one rank."""
+        return items[self.rank :: self.size]
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def gather(self, item: Item) -> list[Item]:
+        """Every rank's item, on every rank."""
+        items = [item] * self.size
+        if self.size > 1:
+            dist.all_gather_object(items, item)
+        return items
+
+    def barrier(self) -> None:
+        self.sum(torch.zeros(1, device=self.device)).item()
+
+
+def pick_device(wanted: Device, local_rank: int) -> torch.device:
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if local_rank >= torch.cuda.device_count():
+        raise InputError(
+            f"This machine shows {torch.cuda.device_count()} GPUs, and the site profile needs "
+            f"{local_rank + 1} or more. Ask for the GPUs that there are, or set site.device=cpu."
+        )
+    return torch.device("cuda", local_rank)
+
+
+@contextmanager
+def join_world(place: Placement, wanted: Device, precision: Precision, *, together: bool) -> Iterator[World]:
+    """Take this rank's device and, if `together`, join the other ranks."""
+    device = pick_device(wanted, place.local_rank)
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+    torch.set_num_threads(1 if on_gpu else place.cpus)
+    native_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    world = World(
+        rank=place.rank if together else 0,
+        size=place.ranks if together else 1,
+        device=device,
+        bf16=precision == "bf16" or (precision == "mixed" and native_bf16),
+        loader_workers=min(place.cpus - 1, MOST_LOADER_WORKERS) if on_gpu else 0,
+    )
+    if world.size > 1:
+        dist.init_process_group(
+            "nccl" if on_gpu else "gloo",
+            init_method=place.rendezvous,
+            rank=world.rank,
+            world_size=world.size,
+            timeout=TIMEOUT,
+            device_id=device if on_gpu else None,
+        )
+    yield world
+    if world.size > 1:
+        dist.destroy_process_group()

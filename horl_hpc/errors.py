@@ -1,0 +1,29 @@
+"""Errors that are shown as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class HorlError(Exception):
+    """Work that could not be finished."""
+
+    exit_code = 1
+
+
+class InputError(HorlError):
+    """Bad input. The message names the file, the place in it, the cause and the remedy."""
+
+    exit_code = 2
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to `word`, or else lists them."""
+    names = list(choices)
+    if nearest := difflib.get_close_matches(word.lower(), names, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {abridge(names, 40)}." if names else "There are none."
+
+
+def abridge(items: list[str], limit: int = 8, separator: str = ", ") -> str:
+    more = [f"and {len(items) - limit} more"] if len(items) > limit else []
+    return separator.join(items[:limit] + more)

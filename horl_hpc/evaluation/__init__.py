@@ -1,0 +1,1 @@
+"""Recall and average precision, on arrays."""

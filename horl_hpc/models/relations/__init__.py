@@ -1,0 +1,1 @@
+"""Frame models: they score the predicates of each pair in one frame."""

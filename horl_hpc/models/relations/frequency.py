@@ -1,0 +1,20 @@
+"""The baseline that knows only the two classes of a pair."""
+
+from torch import Tensor
+
+from horl_hpc.config.experiment import RelationsSettings
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.models.relations.base import FrameModel, Sight
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+Settings = RelationsSettings
+
+
+class Frequency(FrameModel):
+    def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        return self.prior_logits(batch)
+
+
+def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
+    return Frequency(prior)

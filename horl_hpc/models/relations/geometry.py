@@ -1,0 +1,23 @@
+"""The relative position of a pair's boxes, as RelDN encodes it."""
+
+import torch
+from torch import Tensor
+
+from horl_hpc.models.boxes import areas, deltas_between, unions
+from horl_hpc.structures.batches import FrameBatch
+
+GEOMETRY_FEATURES = 28
+
+
+def pair_geometry(batch: FrameBatch) -> Tensor:
+    """(P, 28): deltas between subject, object and their union, then each box's place in the frame."""
+    subjects, objects = batch.boxes[batch.pairs].unbind(dim=1)
+    sizes = batch.sizes[batch.box_frames[batch.pairs[:, 0]]]
+    union = unions(subjects, objects)
+    parts = []
+    for first, second in ((subjects, objects), (subjects, union), (union, objects)):
+        # A tiny box far from the other gives a shift of hundreds, which asinh tames.
+        parts += [deltas_between(first, second).asinh(), deltas_between(second, first)[:, :2].asinh()]
+    for boxes in (subjects, objects):
+        parts += [boxes / sizes.repeat(1, 2), (areas(boxes) / sizes.prod(dim=1))[:, None]]
+    return torch.cat(parts, dim=1)

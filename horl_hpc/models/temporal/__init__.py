@@ -1,0 +1,1 @@
+"""Temporal models: they refine a frame model's scores over a whole video."""

@@ -1,0 +1,39 @@
+"""HORL, the Human-Object Relationship LSTM: it refines each frame's matrix of objects x predicates."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from horl_hpc.models.segments import segment_max, segment_mean
+from horl_hpc.models.temporal.base import TemporalModel
+from horl_hpc.structures.clip_batch import ClipBatch
+
+START_LOGIT = -4.0  # nearly all cells are false
+
+
+class HORL(TemporalModel):
+    """`refiner` takes (M, C, R) matrices and the batch, and gives logits of the same shape."""
+
+    def __init__(self, refiner: nn.Module, *, classes: int, predicates: int) -> None:
+        super().__init__()
+        self.refiner = refiner
+        self.cell_bias = nn.Parameter(torch.full((classes, predicates), START_LOGIT))
+
+    def matrices(self, batch: ClipBatch) -> Tensor:
+        """(M, C, R): for each step, the best triplet score of each object class and predicate."""
+        classes, predicates = self.cell_bias.shape
+        scores = batch.pair_scores[:, None] * batch.predicates
+        best = segment_max(scores, batch.pair_steps * classes + batch.pair_objects, batch.step_count * classes, 0)
+        return best.view(batch.step_count, classes, predicates)
+
+    def logits(self, batch: ClipBatch) -> Tensor:
+        return self.cell_bias + self.refiner(self.matrices(batch), batch)  # type: ignore[no-any-return]
+
+    def forward(self, batch: ClipBatch) -> Tensor:
+        return self.logits(batch)[batch.pair_steps, batch.pair_objects].sigmoid()
+
+    def losses(self, batch: ClipBatch) -> dict[str, Tensor]:
+        logits = self.logits(batch)
+        targets = torch.zeros_like(logits).index_put(batch.true_cells.unbind(dim=1), logits.new_ones(()))
+        errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=(1, 2))
+        return {"matrix": segment_mean(errors, batch.sequence_videos[batch.step_sequences], batch.video_count)}

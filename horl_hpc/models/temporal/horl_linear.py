@@ -1,0 +1,35 @@
+"""HORL-Linear: flatten, bottleneck, BiLSTM, and a linear layer back to the matrix."""
+
+from torch import Tensor, nn
+
+from horl_hpc.config.base import Count
+from horl_hpc.config.experiment import TemporalSettings, Train
+from horl_hpc.models.temporal.attention_lstm import AttentionBiLSTM
+from horl_hpc.models.temporal.base import TemporalModel
+from horl_hpc.models.temporal.horl import HORL
+from horl_hpc.structures.clip_batch import ClipBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+
+class Settings(TemporalSettings):
+    bottleneck: Count = 256
+    hidden: Count = 128
+    train: Train = Train(epochs=10, batch_size=16, optimizer="adam", lr=3e-3, weight_decay=0)
+
+
+class LinearRefiner(nn.Module):
+    def __init__(self, *, cells: int, bottleneck: int, hidden: int) -> None:
+        super().__init__()
+        self.encode = nn.Sequential(nn.Flatten(), nn.Linear(cells, bottleneck), nn.LayerNorm(bottleneck))
+        self.context = AttentionBiLSTM(bottleneck, hidden)
+        self.decode = nn.Linear(self.context.out_features, cells, bias=False)
+
+    def forward(self, matrices: Tensor, batch: ClipBatch) -> Tensor:
+        logits: Tensor = self.decode(self.context(self.encode(matrices), batch))
+        return logits.view_as(matrices)
+
+
+def build(settings: Settings, vocabulary: Vocabulary) -> TemporalModel:
+    classes, predicates = len(vocabulary.objects), len(vocabulary.predicates)
+    refiner = LinearRefiner(cells=classes * predicates, bottleneck=settings.bottleneck, hidden=settings.hidden)
+    return HORL(refiner, classes=classes, predicates=predicates)

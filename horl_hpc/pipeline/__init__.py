@@ -1,0 +1,1 @@
+"""The stages, their keys, and the order in which they run."""

@@ -1,0 +1,87 @@
+"""Which code a stage runs, and a snapshot of it for jobs to run from."""
+
+import ast
+import json
+import subprocess
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from horl_hpc import __version__
+from horl_hpc.storage.files import atomic
+from horl_hpc.storage.fingerprints import digest
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+# These word messages, or reach a result only through the settings that are in its key already.
+NOT_IN_KEYS = ("horl_hpc.config.", "horl_hpc.errors", "horl_hpc.progress", "horl_hpc.pipeline.registry")
+
+
+def code_digest(*modules: str) -> str:
+    """A digest of these modules and all that they import from this package, comments and layout aside."""
+    found: dict[str, str] = {}
+    waiting = list(modules)
+    while waiting:
+        module = waiting.pop()
+        if module not in found and not module.startswith(NOT_IN_KEYS) and _file_of(module) in _sources():
+            found[module], imported = _parsed(module)
+            waiting += imported
+    return digest(found)
+
+
+def describe() -> dict[str, str]:
+    version = {"version": __version__, "snapshot": digest(_sources())}
+    return version | ({"commit": commit} if (commit := _commit()) else {})
+
+
+def snapshot_folder(out: Path) -> Path:
+    return out / "code" / digest(_sources())
+
+
+def save_snapshot(out: Path) -> Path:
+    """Write the very text that the keys were computed from, whatever has been edited since."""
+    folder = snapshot_folder(out)
+    for name, text in _sources().items():
+        if not (folder / name).exists():
+            with atomic(folder / name) as temporary:
+                temporary.write_text(text, encoding="utf-8")
+    return folder
+
+
+@cache
+def _sources() -> dict[str, str]:
+    files = sorted(PACKAGE.rglob("*.py"))
+    return {str(file.relative_to(PACKAGE.parent)): file.read_text(encoding="utf-8") for file in files}
+
+
+def _file_of(module: str) -> str:
+    return module.replace(".", "/") + ".py"
+
+
+@cache
+def _parsed(module: str) -> tuple[str, list[str]]:
+    """The module's code in a normal form, and every name that it may import as a module."""
+    tree = ast.parse(_sources()[_file_of(module)])
+    imported = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            parent = module.split(".")[: -node.level] if node.level else []
+            source = ".".join([*parent, *([node.module] if node.module else [])])
+            imported += [source, *(f"{source}.{alias.name}" for alias in node.names)]
+        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.unparse(tree), imported
+
+
+def _commit() -> str | None:
+    """From the checkout that the package lies in, or from the git URL that it was installed from."""
+    try:
+        if (PACKAGE.parent / ".git").exists():
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            return subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True, check=False).stdout.strip()
+        origin = json.loads(metadata.distribution("horl-hpc").read_text("direct_url.json") or "{}")
+    except (OSError, metadata.PackageNotFoundError):
+        return None
+    return str(origin.get("vcs_info", {}).get("commit_id", ""))

@@ -1,0 +1,101 @@
+"""From a config's name and the command line to validated settings."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from horl_hpc.config.base import choice_name
+from horl_hpc.config.experiment import Experiment, RelationsSettings, TemporalSettings
+from horl_hpc.config.layers import merged, place_of, read_layers, validated
+from horl_hpc.config.names import SECTIONS, TRAINING_STAGES, Stage
+from horl_hpc.config.site import Site, load_site
+from horl_hpc.config.yaml_files import Layer, parse_override
+from horl_hpc.errors import InputError, suggest
+from horl_hpc.pipeline.registry import CHOICES
+from horl_hpc.storage.runs import Run, find_run
+
+MODEL_SECTIONS: dict[str, type[RelationsSettings | TemporalSettings]] = {
+    "relations": RelationsSettings,
+    "temporal": TemporalSettings,
+}
+DEBUG_VALUES = {
+    "data": {"max_videos": 2, "max_frames": 4},
+    **{stage: {"train": {"max_steps": 3, "batch_size": 2, "accumulation": 1}} for stage in TRAINING_STAGES},
+}
+
+
+def load(config: str, overrides: Sequence[str], site: str, out: Path) -> tuple[Experiment, Site]:
+    typed = [parse_override(text) for text in overrides]
+    site_overrides = [layer for layer in typed if "site" in layer.values]
+    typed = [layer for layer in typed if "site" not in layer.values]
+    layers = [*read_layers(config, "configs"), *typed]
+    for section in MODEL_SECTIONS:
+        layers = _without_other_models_tuning(layers, section)
+    if merged(layers).get("debug"):
+        layers.append(Layer(DEBUG_VALUES, {}))
+    values = {"name": Path(config).stem} | merged(layers)
+    if values.get("reuse") is not None:
+        values |= _reused_sections(str(values["reuse"]), out, typed)
+    return build_experiment(values, layers), load_site(site, site_overrides)
+
+
+def build_experiment(values: dict[str, Any], layers: Sequence[Layer] = ()) -> Experiment:
+    """Each section is checked against the settings of the format or model that it names."""
+    values = {key: value for key, value in values.items() if value is not None or key not in SECTIONS.values()}
+    for section, (key, modules) in CHOICES.items():
+        given = values.get(section, {})
+        if not isinstance(given, dict):
+            raise InputError(f"{place_of(layers, (section,))}: {section} should hold keys, as in {section}.{key}=...")
+        name = _choice(given, section)
+        if name not in modules:
+            problem = "is not set" if name is None else f"{name!r} is unknown"
+            place = place_of(layers, (section, key))
+            raise InputError(f"{place}: {section}.{key} {problem}. {suggest(name or '', modules)}")
+        values[section] = validated(import_module(modules[name]).Settings, given, layers, (section,))
+    return validated(Experiment, values, layers)
+
+
+def reused_stages(reuse: str, out: Path) -> tuple[Run, list[Stage]]:
+    """The run that `RUN/STAGE` names, and its stages up to that one."""
+    name, _, last = reuse.rpartition("/")
+    if not name:
+        raise InputError(f"reuse is {reuse!r}, but should be RUN/STAGE, as in action_genome-1/detector.")
+    run = find_run(out, name)
+    finished = [stage for stage, folder in run.folders.items() if folder.done]
+    if last not in finished:
+        raise InputError(f"reuse: {run.name} has no finished stage {last!r}. {suggest(last, finished)}")
+    return run, finished[: finished.index(last) + 1]
+
+
+def _reused_sections(reuse: str, out: Path, typed: Sequence[Layer]) -> dict[str, Any]:
+    run, stages = reused_stages(reuse, out)
+    sections = {SECTIONS[stage]: run.config[SECTIONS[stage]] for stage in stages}
+    for layer in typed:
+        for section in sections.keys() & layer.values.keys():
+            raise InputError(
+                f"{layer.places[section,]}: {section} is taken as it was in {run.name}, so this would change "
+                "nothing. Leave it out, or reuse an earlier stage."
+            )
+    return sections | {"reuse": f"{run.name}/{stages[-1]}"}
+
+
+def _choice(given: dict[str, Any], section: str) -> str | None:
+    default = MODEL_SECTIONS[section].model_fields["model"].default if section in MODEL_SECTIONS else None
+    name = given.get(CHOICES[section][0], default)
+    return None if name is None else choice_name(str(name))
+
+
+def _without_other_models_tuning(layers: list[Layer], section: str) -> list[Layer]:
+    """A shipped file's training and model settings suit its own model, and another takes its own defaults."""
+    final, shipped = (merged(some).get(section, {}) for some in (layers, [x for x in layers if x.shipped]))
+    if not isinstance(final, dict) or _choice(final, section) == _choice(shipped, section):
+        return layers
+    common = MODEL_SECTIONS[section].model_fields.keys() - {"train"}
+
+    def trimmed(layer: Layer) -> Layer:
+        kept = {key: value for key, value in layer.values.get(section, {}).items() if key in common}
+        return replace(layer, values=layer.values | {section: kept})
+
+    return [trimmed(layer) if layer.shipped else layer for layer in layers]

@@ -1,0 +1,29 @@
+"""The module behind each name in a config. A new format or model is one file and one line here."""
+
+from importlib import import_module
+from types import ModuleType
+
+FORMATS = {
+    "action-genome": "horl_hpc.data.formats.action_genome",
+    "demo": "horl_hpc.data.formats.demo",
+    "jsonl": "horl_hpc.data.formats.jsonl",
+    "vidvrd": "horl_hpc.data.formats.vidvrd",
+}
+FRAME_MODELS = {"frequency": "horl_hpc.models.relations.frequency", "reldn": "horl_hpc.models.relations.reldn"}
+TEMPORAL_MODELS = {
+    "horl-cnn": "horl_hpc.models.temporal.horl_cnn",
+    "horl-linear": "horl_hpc.models.temporal.horl_linear",
+    "smoothing": "horl_hpc.models.temporal.smoothing",
+}
+
+# For each section of a config that has a choice: the key that makes it, and the choices.
+CHOICES = {"data": ("format", FORMATS), "relations": ("model", FRAME_MODELS), "temporal": ("model", TEMPORAL_MODELS)}
+
+
+def chosen_module(section: str, settings: object) -> ModuleType:
+    key, modules = CHOICES[section]
+    return import_module(modules[getattr(settings, key)])
+
+
+def stage_module(stage: str) -> ModuleType:
+    return import_module(f"horl_hpc.pipeline.stages.{stage}")

@@ -1,0 +1,49 @@
+"""A run's numbers, as rows."""
+
+from typing import Any
+
+from horl_hpc.config.names import Split, Stage
+from horl_hpc.storage.files import read_record
+from horl_hpc.storage.runs import Run
+from horl_hpc.storage.stage_folder import VIDEO_RECALLS
+
+Row = dict[str, Any]
+
+FILTER_DEFAULTS = {"bad_boxes": "error", "min_box_side": 0, "min_frames": 1, "max_videos": None, "max_frames": None}
+
+
+def stage_rows(run: Run, stage: Stage) -> list[Row]:
+    folder = run.folders[stage]
+    return [_in_full(run, stage, row) for row in folder.summary().get("rows", [])] if folder.done else []
+
+
+def rows(run: Run, split: Split) -> list[Row]:
+    return [row for stage in run.keys for row in stage_rows(run, stage) if row["split"] == split]
+
+
+def video_rows(run: Run, split: Split) -> list[Row]:
+    """Each video's mean recall over its frames."""
+    record = read_record(run.folders["evaluate"].result / VIDEO_RECALLS) or {"rows": []}
+    return [
+        _in_full(run, "evaluate", row | {"metric": "recall_by_frame", "value": value}) | {"video": video}
+        for row in record["rows"]
+        if row["split"] == split
+        for video, value in row["videos"].items()
+    ]
+
+
+def _in_full(run: Run, stage: Stage, row: Row) -> Row:
+    """Every number names what it was measured under."""
+    data, own_seed = run.config["data"], run.config[row.get("stage", stage)]["train"]["seed"]
+    return {
+        "run": run.name,
+        "model": row["model"],
+        "seed": run.config["seed"] if own_seed is None else own_seed,
+        "split": row["split"],
+        "task": row.get("task"),
+        "protocol": row.get("protocol"),
+        "filters": {key: data[key] for key, default in FILTER_DEFAULTS.items() if data[key] != default},
+        "metric": row["metric"],
+        "k": row.get("k"),
+        "value": row["value"],
+    }

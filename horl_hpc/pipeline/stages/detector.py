@@ -1,0 +1,85 @@
+"""Trains Faster R-CNN, then stores what it finds in every frame, so that it never has to run again."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from horl_hpc.config.experiment import Experiment
+from horl_hpc.config.names import HELD_OUT_SPLITS
+from horl_hpc.data.frame_examples import DetectorExamples
+from horl_hpc.data.frames import Frames
+from horl_hpc.distributed.world import World
+from horl_hpc.evaluation.average_precision import ap50
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.models.detector.start_weights import fetch, start_from
+from horl_hpc.pipeline.work import Work
+from horl_hpc.progress import progress
+from horl_hpc.storage.shards import read_graphs, write_shard
+from horl_hpc.storage.weights import read_weights, save_weights
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.ragged import Ints
+from horl_hpc.training.inference import infer_graphs, pass_size
+from horl_hpc.training.loop import Lesson, fit
+
+START = "start.safetensors"
+
+
+def stage_in(experiment: Experiment, inputs: Path) -> None:
+    settings = experiment.detector
+    if settings.weights is not None:
+        weights = fetch(settings)
+        start_from(FasterRCNN.build(settings, classes=1), weights, settings.weights)
+        save_weights(inputs / START, weights)
+
+
+def run(work: Work) -> None:
+    settings, prepared, world = work.experiment.detector, work.inputs["prepare"], work.world
+    train = work.experiment.training(settings)
+    size = pass_size(train, world)
+    torch.manual_seed(train.seed)
+    detector = FasterRCNN.build(settings, len(work.vocabulary.objects))
+    if settings.weights is not None:
+        start_from(detector, read_weights(work.folder.inputs / START), settings.weights)
+    training, validation = (Frames.of(prepared.shards(s), detector.resize) for s in ("train", "validation"))
+
+    def judge(model: FasterRCNN) -> dict[str, float]:
+        return {"AP50": ap50(validation.truth, detect(model, validation, size, world)["detections"])}
+
+    lesson = Lesson(DetectorExamples(training, settings.flip), DetectorExamples(validation), judge)
+    position = fit(detector, lesson, train, world, work.folder.partial, work.folder.metrics)
+
+    def write(shard: Path) -> None:
+        frames = Frames.of([prepared.result / shard.name], detector.resize)
+        write_shard(shard, detect(detector, frames, size, world.alone()))
+        advance()
+
+    names = [shard.name for shard in prepared.shards()]
+    with progress("storing detections", len(world.share(names))) as advance:
+        work.write_shards(names, write)
+    rows = []
+    for split in HELD_OUT_SPLITS if world.is_first else ():
+        shards = prepared.shards(split)
+        detections = read_graphs([work.folder.partial / shard.name for shard in shards], "detections")
+        value = ap50(read_graphs(shards, "truth"), detections)
+        rows.append({"model": "detector", "split": split, "metric": "ap50", "value": value})
+    work.publish({"rows": rows, "metrics": {"best_step": position.best_step}})
+
+
+def detect(detector: FasterRCNN, frames: Frames, size: int, world: World) -> dict[str, Graphs]:
+    """`detections` for SGDet, and `classified` true boxes for SGCls. Neither has a true track."""
+
+    def compute(rows: Ints, batch: FrameBatch) -> list[Graphs]:
+        truth = frames.truth.take(rows)
+        found, classes = detector(batch)
+        real = found.real.cpu().numpy()
+        boxes, labels, scores = (part.cpu().numpy()[real] for part in (found.boxes, found.labels, found.scores))
+        given_labels, given_scores = (part.cpu().numpy() for part in classes)
+        return [
+            truth.with_boxes(np.nonzero(real)[0], boxes, labels, scores),
+            truth.with_boxes(truth.box_frames, truth.boxes, given_labels, given_scores),
+        ]
+
+    detections, classified = infer_graphs(DetectorExamples(frames), size, world, compute)
+    return {"detections": detections, "classified": classified}

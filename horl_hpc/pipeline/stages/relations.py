@@ -1,0 +1,47 @@
+"""Trains the frame model on true boxes and stored detections."""
+
+import torch
+
+from horl_hpc.config.names import Split
+from horl_hpc.data.frame_examples import PairExamples
+from horl_hpc.data.frames import Frames
+from horl_hpc.evaluation.recall import find_hits
+from horl_hpc.models.relations.base import FrameModel
+from horl_hpc.models.relations.prior import count_prior
+from horl_hpc.pipeline.frame_models import build_frame_model, score_pairs
+from horl_hpc.pipeline.work import Work
+from horl_hpc.storage.shards import read_graphs, table_names
+from horl_hpc.structures.matching import candidate_pairs
+from horl_hpc.structures.ragged import ranks_within
+from horl_hpc.training.inference import pass_size
+from horl_hpc.training.loop import Lesson, fit
+
+
+def run(work: Work) -> None:
+    settings, prepared, vocabulary = work.experiment.relations, work.inputs["prepare"], work.vocabulary
+    train = work.experiment.training(settings)
+    prior = count_prior(read_graphs(prepared.shards("train"), "truth"), vocabulary, settings.prior_smoothing)
+    torch.manual_seed(train.seed)
+    model = build_frame_model(work, torch.from_numpy(prior))
+
+    def examples(split: Split) -> PairExamples:
+        shards, detections = work.inputs.get("detector", prepared).shards(split), None
+        if "detections" in table_names(shards[0]):
+            detections = read_graphs(shards, "detections")
+            places = ranks_within(detections.box_frames, detections.scores)
+            detections = detections.keep_boxes(places < settings.train_detections)
+        return PairExamples(
+            Frames.of(prepared.shards(split), model.resize), detections, vocabulary, settings.train_pairs
+        )
+
+    validation = examples("validation")
+    truth = validation.frames.truth
+    questions = truth.with_pairs(candidate_pairs(truth, vocabulary))
+
+    def judge(trained: FrameModel) -> dict[str, float]:
+        (answers,) = score_pairs(trained, validation.frames, [questions], pass_size(train, work.world), work.world)
+        return find_hits(truth, answers).validation_metrics()
+
+    lesson = Lesson(examples("train"), validation, judge)
+    position = fit(model, lesson, train, work.world, work.folder.partial, work.folder.metrics)
+    work.publish({"metrics": {"best_step": position.best_step}})

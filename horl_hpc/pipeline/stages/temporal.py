@@ -1,0 +1,140 @@
+"""Trains a temporal model for each task, chooses how to use it, and stores the refined clips."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from horl_hpc.config.names import HELD_OUT_SPLITS, Task
+from horl_hpc.data.clip_examples import ClipExamples
+from horl_hpc.distributed.world import World
+from horl_hpc.evaluation.comparison import surest_gain
+from horl_hpc.evaluation.recall import find_hits
+from horl_hpc.models.temporal.base import TemporalModel
+from horl_hpc.models.temporal.borrowing import borrow_boxes
+from horl_hpc.models.temporal.fusion import add_input, blend
+from horl_hpc.pipeline.registry import chosen_module
+from horl_hpc.pipeline.work import Work
+from horl_hpc.progress import log
+from horl_hpc.storage.shards import read_graphs, read_tables, table_names, write_shard
+from horl_hpc.structures.clip_batch import ClipBatch
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.ragged import Floats, Ints, Mask, spans
+from horl_hpc.training.inference import infer, pass_size
+from horl_hpc.training.loop import Lesson, fit
+
+BLEND_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
+
+
+@dataclass(frozen=True)
+class Choice:
+    borrow: bool
+    blend: float | None  # None: the thesis's output + input
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Clips for a temporal model to refine."""
+
+    clips: Graphs
+    borrowed: Mask  # (P,)
+    examples: ClipExamples
+
+    def scores(self, model: TemporalModel, size: int, world: World) -> Floats:
+        def compute(_: Ints, batch: ClipBatch) -> Floats:
+            return model(batch).cpu().numpy()  # type: ignore[no-any-return]
+
+        offsets = self.clips.pair_offsets[self.clips.video_offsets]
+        scores = np.empty_like(self.clips.predicates)
+        for videos, part in infer(self.examples, size, world, compute):
+            scores[spans(offsets[videos], offsets[videos + 1] - offsets[videos])] = part
+        return scores
+
+    def fused(self, scores: Floats, share: float | None) -> Graphs:
+        return add_input(self.clips, scores, self.borrowed) if share is None else blend(self.clips, scores, share)
+
+
+def run(work: Work) -> None:
+    extracted, settings = work.inputs["extract"], work.experiment.temporal
+    size = pass_size(settings.train, work.world)
+    tasks = [task for task in work.experiment.evaluate.tasks if task in table_names(extracted.shards("test")[0])]
+    learnable = set(table_names(extracted.shards("train")[0])) & set(table_names(extracted.shards("validation")[0]))
+    teachers: dict[Task, Task] = {task: task if task in learnable else "predcls" for task in tasks}
+    learnt = {task: _learn(work, task, size) for task in dict.fromkeys(teachers.values())}
+    choices = {task: learnt[teacher][1] for task, teacher in teachers.items()}
+    for task in (task for task in tasks if task not in learnable):
+        # Nothing can tell whether borrowing helps, so it is done, as in the thesis, unless it is turned off.
+        choices[task] = replace(choices[task], borrow=settings.borrow is not False)
+
+    def write(shard: Path) -> None:
+        tables, refined = read_tables(extracted.result / shard.name), {}
+        for task in (task for task in tasks if task in tables):
+            question = _question(work, tables[task], tables["truth"], choices[task].borrow)
+            scores = question.scores(learnt[teachers[task]][0], size, work.world.alone())
+            refined[task] = question.fused(scores, choices[task].blend)
+            if choices[task].borrow:
+                refined[f"{task}+borrowing"] = question.clips
+        write_shard(shard, refined)
+
+    work.write_shards([shard.name for split in HELD_OUT_SPLITS for shard in extracted.shards(split)], write)
+    metrics = {}
+    for task, choice in choices.items():
+        fusion = "output + input" if choice.blend is None else f"blend {choice.blend:g}"
+        log.info("%s: %s, %s borrowed boxes", task, fusion, "with" if choice.borrow else "without")
+        metrics |= {f"{task}/{name}": float(value) for name, value in asdict(choice).items() if value is not None}
+    described = {task: asdict(choice) | {"weights": teachers[task]} for task, choice in choices.items()}
+    work.publish({"choices": described, "metrics": metrics})
+
+
+def _learn(work: Work, task: Task, size: int) -> tuple[TemporalModel, Choice]:
+    extracted, settings, world = work.inputs["extract"], work.experiment.temporal, work.world
+    training = ClipExamples()
+    for shard in extracted.shards("train"):
+        tables = read_tables(shard, [task, "truth"])
+        training.add(tables[task], tables["truth"])
+    clips, truth = (read_graphs(extracted.shards("validation"), table) for table in (task, "truth"))
+    plain = _question(work, clips, truth, borrow=False)
+    shares: tuple[float | None, ...] = BLEND_SHARES if settings.blend is None else (settings.blend,)
+    if settings.fusion == "thesis":
+        shares = (None,)
+
+    def judge(model: TemporalModel) -> dict[str, float]:
+        scores = plain.scores(model, size, world)
+        options = [find_hits(truth, plain.fused(scores, share)).validation_metrics() for share in shares]
+        return max(options, key=lambda metrics: metrics["recall"])
+
+    train = work.experiment.training(settings)
+    torch.manual_seed(train.seed)
+    model: TemporalModel = chosen_module("temporal", settings).build(settings, work.vocabulary)
+    fit(
+        model,
+        Lesson(training, plain.examples, judge, task),
+        train,
+        world,
+        work.folder.partial / task,
+        work.folder.metrics,
+    )
+
+    options = {}
+    borrowing = (False,) if task == "predcls" else (False, True)  # PredCls is given every box that can score
+    for borrow in borrowing if settings.borrow is None else (settings.borrow,):
+        question = _question(work, clips, truth, borrow)
+        scores = question.scores(model, size, world)
+        options |= {Choice(borrow, share): find_hits(truth, question.fused(scores, share)) for share in shares}
+    return model, surest_gain(options)
+
+
+def _question(work: Work, clips: Graphs, truth: Graphs, borrow: bool) -> Question:
+    settings, borrowed = work.experiment.temporal, np.zeros(len(clips.pairs), dtype=bool)
+    if borrow:
+        clips, borrowed = borrow_boxes(
+            clips,
+            work.vocabulary,
+            subject_reach=settings.subject_reach,
+            object_reach=settings.object_reach,
+            most_pairs=work.experiment.extract.max_pairs,
+        )
+    examples = ClipExamples()
+    examples.add(clips, truth, borrowed)
+    return Question(clips, borrowed, examples)

@@ -1,0 +1,52 @@
+"""What one process of a stage is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from horl_hpc.config.experiment import Experiment
+from horl_hpc.config.names import Stage
+from horl_hpc.data.json_lines import read_vocabulary
+from horl_hpc.distributed.placement import Placement
+from horl_hpc.distributed.world import World
+from horl_hpc.errors import InputError, abridge
+from horl_hpc.storage.stage_folder import VOCABULARY, StageFolder
+from horl_hpc.structures.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Work:
+    experiment: Experiment
+    folder: StageFolder
+    inputs: dict[Stage, StageFolder]  # the finished stages before this one
+    place: Placement
+    world: World
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return read_vocabulary(self.inputs["prepare"].result / VOCABULARY)
+
+    def write_shards(self, names: Sequence[str], write: Callable[[Path], None]) -> bool:
+        """Write this process's share of the shards that are missing. Tells whether all are there now.
+
+        Bad input in one shard does not stop the others, so that one run reports all of it.
+        """
+        problems = []
+        for name in self.place.share(names):
+            try:
+                if not self.folder.has(name):
+                    write(self.folder.partial / name)
+            except InputError as error:
+                problems += str(error).splitlines()
+        if problems:
+            raise InputError(abridge(problems, 50, "\n"))
+        self.world.barrier()
+        return all(map(self.folder.has, names))
+
+    def publish(self, summary: dict[str, Any]) -> None:
+        """`metrics` in the summary go to MLflow, and `rows` to reports as well."""
+        self.world.barrier()
+        if self.world.is_first:
+            self.folder.publish(summary)

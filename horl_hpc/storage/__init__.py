@@ -1,0 +1,1 @@
+"""Everything kept on disk: stage results, shards, weights, metrics and run records."""

@@ -1,0 +1,106 @@
+"""HDF5 shards: named tables of graphs, and encoded frames."""
+
+import os
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from horl_hpc.errors import InputError
+from horl_hpc.storage.files import FORMAT_VERSION, atomic, check_version
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.ragged import offsets_of
+
+_ARRAYS = [field.name for field in fields(Graphs) if field.name != "videos"]
+_IMAGE_CHUNK_BYTES = 1 << 16
+
+
+def write_shard(file: Path, tables: Mapping[str, Graphs], images: Iterable[Sequence[bytes]] = ()) -> None:
+    """`images` yields the encoded frames, a run at a time, so that they are never all in memory."""
+    with atomic(file) as temporary, h5py.File(temporary, "w", locking=False) as shard:
+        shard.attrs["format_version"] = FORMAT_VERSION
+        for name, graphs in tables.items():
+            group = shard.create_group(name)
+            group.create_dataset("video_names", data=graphs.video_names, dtype=h5py.string_dtype())
+            group["video_offsets"] = graphs.video_offsets
+            for array in _ARRAYS:
+                group[array] = getattr(graphs, array)
+        lengths: list[int] = []
+        for encoded in images:
+            if not lengths:
+                data = shard.create_dataset(
+                    "images/data", (0,), np.uint8, maxshape=(None,), chunks=(_IMAGE_CHUNK_BYTES,)
+                )
+            joined = np.frombuffer(b"".join(encoded), dtype=np.uint8)
+            data.resize(len(data) + len(joined), axis=0)
+            data[len(data) - len(joined) :] = joined
+            lengths.extend(map(len, encoded))
+        if lengths:
+            shard["images/offsets"] = offsets_of(lengths)
+
+
+def table_names(file: Path) -> list[str]:
+    with _reading(file), _open(file) as shard:
+        return [name for name in shard if name != "images"]
+
+
+def read_tables(file: Path, names: Container[str] | None = None) -> dict[str, Graphs]:
+    """Those of the named tables that the shard has; by default, all."""
+    wanted = [name for name in table_names(file) if names is None or name in names]
+    with _reading(file), _open(file) as shard:
+        return {name: _read_table(shard[name]) for name in wanted}
+
+
+def read_graphs(files: Sequence[Path], table: str) -> Graphs:
+    """One table of all these shards, end to end."""
+    return Graphs.concat([read_tables(file, [table])[table] for file in files])
+
+
+class ImageReader:
+    """The encoded frames of some shards, numbered end to end. Safe to hand to forked or spawned workers."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._files = list(files)
+        self._offsets = []
+        for file in files:
+            with _reading(file), _open(file) as shard:
+                self._offsets.append(shard["images/offsets"][()])
+        self._first_rows = offsets_of([len(offsets) - 1 for offsets in self._offsets])
+        self._opened: dict[tuple[int, int], h5py.Dataset] = {}  # by process and shard
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_opened": {}}
+
+    def __getitem__(self, row: int) -> bytes:
+        shard = int(np.searchsorted(self._first_rows, row, side="right")) - 1
+        start, stop = self._offsets[shard][row - self._first_rows[shard] :][:2]
+        key = os.getpid(), shard
+        with _reading(self._files[shard]):
+            if key not in self._opened:
+                self._opened[key] = _open(self._files[shard])["images/data"]
+            return bytes(self._opened[key][start:stop].data)
+
+
+def _open(file: Path) -> h5py.File:
+    # Shards never change once named, and many parallel file systems refuse HDF5's locks.
+    # Frames are read in random order, so a chunk cache would only add reads.
+    shard = h5py.File(file, "r", locking=False, rdcc_nbytes=0)
+    check_version(shard.attrs.get("format_version"), file)
+    return shard
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError) as error:
+        raise InputError(f"{file}: is not a whole shard ({error}). Remove its stage's folder and run again.") from None
+
+
+def _read_table(group: h5py.Group) -> Graphs:
+    videos = np.repeat(group["video_names"].asstr()[()], np.diff(group["video_offsets"][()]))
+    return Graphs(videos=videos, **{array: group[array][()] for array in _ARRAYS})

@@ -1,0 +1,110 @@
+"""The folder that holds one stage's work under one key."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from horl_hpc.config.names import Stage
+from horl_hpc.errors import HorlError, InputError
+from horl_hpc.storage.files import UNFINISHED_SUFFIX, read_record, write_record
+
+MANIFEST = "manifest.json"
+VOCABULARY = "vocabulary.json"  # in the result of `prepare`
+BEST = "best.safetensors"  # in the result of each stage that trains
+VIDEO_RECALLS = "videos.json"  # in the result of `evaluate`
+
+
+@dataclass(frozen=True)
+class StageFolder:
+    """Work goes to `partial`, which becomes `result` by one rename when it is whole."""
+
+    out: Path
+    stage: Stage
+    key: str
+
+    @property
+    def path(self) -> Path:
+        return self.out / "stages" / f"{self.stage}-{self.key}"
+
+    @property
+    def inputs(self) -> Path:
+        """What submission checked and fetched for the job. Removed once the result stands."""
+        return self.path / "inputs"
+
+    @property
+    def partial(self) -> Path:
+        return self.path / "partial"
+
+    @property
+    def result(self) -> Path:
+        return self.path / "result"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def done(self) -> bool:
+        return self.result.is_dir()
+
+    def lock(self, purpose: str) -> FileLock:
+        return FileLock(self.path / f".{purpose}.lock")
+
+    def read(self, name: str) -> dict[str, Any] | None:
+        return read_record(self.path / f"{name}.json")
+
+    def write(self, name: str, record: dict[str, Any]) -> None:
+        write_record(self.path / f"{name}.json", record)
+
+    def erase(self, name: str) -> None:
+        (self.path / f"{name}.json").unlink(missing_ok=True)
+
+    def has(self, name: str) -> bool:
+        """Whether this file of the result is written already."""
+        return (self.partial / name).exists() or self.done  # in this order, as the rename may fall between
+
+    def publish(self, summary: dict[str, Any]) -> None:
+        """Make `partial` the result, unless another process has just done so."""
+        with self.lock("publish"):
+            if self.done:
+                return
+            self.partial.mkdir(exist_ok=True)
+            for leftover in self.partial.rglob(f".*{UNFINISHED_SUFFIX}"):
+                leftover.unlink()
+            files = sorted(file for file in self.partial.rglob("*") if file.is_file() and file.name != MANIFEST)
+            sizes = {str(file.relative_to(self.partial)): file.stat().st_size for file in files}
+            write_record(self.partial / MANIFEST, {"summary": summary, "files": sizes})
+            self.partial.rename(self.result)
+            shutil.rmtree(self.inputs, ignore_errors=True)
+
+    def summary(self) -> dict[str, Any]:
+        return dict(self._manifest()["summary"])
+
+    def verify(self) -> None:
+        """Raise unless the result is there, with every file at its recorded size."""
+        for name, size in self._manifest()["files"].items():
+            file = self.result / name
+            if not file.is_file() or file.stat().st_size != size:
+                raise InputError(
+                    f"{file}: is missing or has changed since {self.stage} wrote it. "
+                    f"Restore it, or remove {self.path} and run again."
+                )
+
+    def shards(self, split: str = "*") -> list[Path]:
+        names = [name for name in self._manifest()["files"] if Path(name).match(f"{split}-*.h5")]
+        return [self.result / name for name in names]
+
+    def _manifest(self) -> dict[str, Any]:
+        manifest = read_record(self.result / MANIFEST)
+        if manifest is None and self.done:
+            raise InputError(f"{self.result}: lacks {MANIFEST}. Remove {self.path} and run again.")
+        if manifest is None:
+            raise HorlError(f"{self.path}: {self.stage} has not finished. `horl status` tells why.")
+        return manifest

@@ -1,0 +1,56 @@
+"""Model weights on disk. Reading them never runs code."""
+
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from horl_hpc.errors import InputError, abridge
+from horl_hpc.storage.files import FORMAT_VERSION, atomic, check_version
+
+
+def save_weights(file: Path, weights: Mapping[str, Tensor]) -> None:
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}
+    with atomic(file) as temporary:
+        temporary.write_bytes(save(tensors, {"format_version": str(FORMAT_VERSION)}))
+
+
+def read_weights(file: Path) -> dict[str, Tensor]:
+    """A safetensors file, or a state dict that torch saved, bare or under "model" or "state_dict"."""
+    try:
+        if file.suffix == ".safetensors":
+            with safe_open(file, "pt") as opened:
+                check_version((opened.metadata() or {}).get("format_version", FORMAT_VERSION), file)
+                return {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+        saved = torch.load(file, map_location="cpu", weights_only=True)
+        weights = saved.get("model", saved.get("state_dict", saved))
+        return {name: tensor.detach() for name, tensor in weights.items()}
+    except (OSError, SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, AttributeError) as error:
+        raise InputError(
+            f"{file}: cannot be read as weights ({type(error).__name__}). "
+            "Give a .safetensors file, or a state dict of tensors alone saved by torch."
+        ) from None
+
+
+def load_weights(model: nn.Module, weights: Mapping[str, Tensor], source: object) -> None:
+    """Load weights that fit the model exactly, or list how they do not."""
+    wanted = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
+    given = {name: tuple(tensor.shape) for name, tensor in weights.items()}
+    mismatches = {
+        "missing": [name for name in wanted if name not in given],
+        "unexpected": [name for name in given if name not in wanted],
+        "of another shape": [
+            f"{name} is {shape}, not {wanted[name]}"
+            for name, shape in given.items()
+            if wanted.get(name, shape) != shape
+        ],
+    }
+    if lines := [f"\n  {kind}: {abridge(names, 4)}" for kind, names in mismatches.items() if names]:
+        raise InputError(
+            f"{source}: these weights belong to another model. Choose weights and settings that match." + "".join(lines)
+        )
+    model.load_state_dict(weights)

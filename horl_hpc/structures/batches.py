@@ -1,0 +1,106 @@
+"""What the detector and frame models take: frames as tensors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.ragged import Ints, ranks_within
+
+CANVAS_STEP = 32  # the coarsest stride of a ResNet
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    def to(self, device: torch.device) -> Self:
+        return self._map(lambda value: value.to(device, non_blocking=True))
+
+    def pin_memory(self) -> Self:
+        return self._map(lambda value: value.pin_memory())
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        def changed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(changed, value))
+            if isinstance(value, Batch):
+                return value._map(change)
+            return change(value) if isinstance(value, Tensor) else value
+
+        return replace(self, **{field.name: changed(getattr(self, field.name)) for field in fields(self)})
+
+
+@dataclass(frozen=True)
+class Resize:
+    """Scale a frame's short side to `short_side`, unless its long side would then pass `long_side`."""
+
+    short_side: int
+    long_side: int
+
+    def scaled(self, sizes: Ints) -> Ints:
+        """(B, 2) widths and heights after scaling."""
+        factors = np.minimum(self.short_side / sizes.min(axis=1), self.long_side / sizes.max(axis=1))
+        scaled: Ints = np.maximum((sizes * factors[:, None]).astype(np.int64), 1)
+        return scaled
+
+    def canvases(self, sizes: Ints) -> Ints:
+        """(B, 2) widths and heights after padding. Frames share a batch only if these are equal."""
+        return -(-self.scaled(sizes) // CANVAS_STEP) * CANVAS_STEP
+
+
+@dataclass(frozen=True, eq=False)
+class Images(Batch):
+    """B frames at their source size. The model resizes them, on its own device."""
+
+    pixels: Tensor  # (B, H, W, 3) uint8 RGB, each frame in the top left corner
+    sizes: Tensor  # (B, 2) float32 width and height of each frame
+    scaled_sizes: Tensor  # (B, 2) float32, as the backbone sees them
+    canvas: tuple[int, int]  # height and width of the backbone's input
+
+    @property
+    def box_scales(self) -> Tensor:
+        """(B, 4) factors from source pixels to the backbone's."""
+        return (self.scaled_sizes / self.sizes).repeat(1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class FrameBatch(Batch):
+    """B frames with N boxes and P pairs in all."""
+
+    sizes: Tensor  # (B, 2) float32 width and height
+    boxes: Tensor  # (N, 4) in source pixels
+    labels: Tensor  # (N,)
+    box_frames: Tensor  # (N,) which frame each box is in
+    box_slots: Tensor  # (N,) its position among that frame's boxes
+    most_boxes: int  # in any one frame
+    pairs: Tensor  # (P, 2) rows of `boxes`
+    targets: Tensor  # (P, R) bool
+    images: Images | None
+
+    @classmethod
+    def of(cls, graphs: Graphs, images: Images | None = None) -> Self:
+        return cls(
+            sizes=torch.from_numpy(graphs.sizes).float(),
+            boxes=torch.from_numpy(graphs.boxes),
+            labels=torch.from_numpy(graphs.labels),
+            box_frames=torch.from_numpy(graphs.box_frames),
+            box_slots=torch.from_numpy(ranks_within(graphs.box_frames)),
+            most_boxes=int(np.diff(graphs.box_offsets).max()),
+            pairs=torch.from_numpy(graphs.pairs),
+            targets=torch.from_numpy(graphs.listed),
+            images=images,
+        )
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class TaskBatch(Batch):
+    """The same B frames once for each task, with their images once for all."""
+
+    images: Images | None
+    tasks: tuple[FrameBatch, ...]

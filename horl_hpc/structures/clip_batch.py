@@ -1,0 +1,29 @@
+"""What temporal models take: whole videos as tensors."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from horl_hpc.structures.batches import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class ClipBatch(Batch):
+    """V videos as S sequences, one for each subject, of M steps in all, with P pairs.
+
+    A step is one subject in one frame. Steps are numbered through the batch, with no padding.
+    """
+
+    video_count: int
+    step_count: int
+    longest: int  # steps in any one sequence
+    lengths: Tensor  # (S,)
+    sequence_videos: Tensor  # (S,)
+    step_sequences: Tensor  # (M,)
+    step_times: Tensor  # (M,) position in its sequence
+    pair_steps: Tensor  # (P,)
+    pair_objects: Tensor  # (P,) the object's class
+    pair_tracks: Tensor  # (P,) equal for pairs of one subject and one object over time; below P
+    pair_scores: Tensor  # (P,) subject score x object score, or 0 where a box is borrowed
+    predicates: Tensor  # (P, R) the frame model's relation scores
+    true_cells: Tensor  # (Q, 3) step, object class and predicate of each true relation

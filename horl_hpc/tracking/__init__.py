@@ -1,0 +1,1 @@
+"""MLflow, written from the files that stages leave."""

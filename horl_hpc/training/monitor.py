@@ -1,0 +1,64 @@
+"""Collects each step's losses on the device, and reads them only now and then."""
+
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from horl_hpc.distributed.world import World
+from horl_hpc.errors import HorlError
+
+GRADIENT_NORM = "gradient_norm"
+
+
+class Monitor:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._names: list[str] = []
+        self.restart()
+
+    def restart(self) -> None:
+        self._steps: list[Tensor] = []
+        self._samples, self._waited, self._started = 0, 0.0, time.perf_counter()
+
+    @contextmanager
+    def waiting_for_data(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._waited += time.perf_counter() - started
+
+    def record(self, passes: list[dict[str, Tensor]], gradient_norm: Tensor, samples: int) -> None:
+        self._names = [*passes[0], GRADIENT_NORM]
+        terms = torch.stack([torch.stack(list(terms.values())).detach() for terms in passes]).sum(dim=0)
+        self._steps.append(torch.cat([terms, gradient_norm[None] / self._world.size]))
+        self._samples += samples
+
+    def read(self, step: int) -> dict[str, float]:
+        """Means over the steps up to this one since the last reading. Every rank must call it."""
+        values = self._world.sum(torch.stack(self._steps)).cpu()
+        for row, column in (~values.isfinite()).nonzero().tolist():
+            raise HorlError(
+                f"At step {step - len(values) + row + 1}, {self._names[column]} became {values[row, column]}. "
+                "The last good checkpoint is kept. Lower train.lr, or raise train.warmup."
+            )
+        means = dict(zip(self._names, values.mean(dim=0).tolist(), strict=True))
+        norm, seconds = means.pop(GRADIENT_NORM), time.perf_counter() - self._started
+        return named_losses(means) | {
+            GRADIENT_NORM: norm,
+            "samples_per_second": self._samples / seconds,
+            "data_wait_share": self._waited / seconds,
+            "peak_memory_gb": self._peak_bytes() / 1e9,
+        }
+
+    def _peak_bytes(self) -> int:
+        if self._world.device.type == "cuda":
+            return torch.cuda.max_memory_allocated()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def named_losses(terms: dict[str, float]) -> dict[str, float]:
+    return {"loss": sum(terms.values())} | {f"loss_{name}": value for name, value in terms.items()}
