@@ -16,12 +16,12 @@ detector:
   train_proposals: 64
   test_proposals: 32
   max_detections: 12
-  train: {epochs: 3, batch_size: 16, optimizer: adamw, lr: 0.003, schedule: cosine, warmup: 0.05}
+  train: {epochs: 1, batch_size: 16, optimizer: adamw, lr: 0.003, schedule: cosine, warmup: 0.05}
 
 relations:
   model: reldn
   train_pairs: 8
-  train: {epochs: 4, batch_size: 16, lr: 0.002}
+  train: {epochs: 2, batch_size: 16, lr: 0.002}
 
 extract:
   batch_size: 64
@@ -30,4 +30,4 @@ temporal:
   model: horl-linear
   bottleneck: 64
   hidden: 64
-  train: {epochs: 30, batch_size: 8, lr: 0.01}
+  train: {epochs: 30, batch_size: 8, optimizer: adamw, lr: 0.01, weight_decay: 0.3}

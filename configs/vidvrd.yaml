@@ -5,7 +5,8 @@ data:
 relations:
   model: reldn
   train_pairs: 128
-  train: {epochs: 20, batch_size: 64, lr: 0.003}
+  prior_smoothing: 40  # a video repeats its pairs in many frames, so the counts overstate the evidence
+  train: {epochs: 16, batch_size: 64, lr: 0.003, weight_decay: 1.0}
 
 extract:
   batch_size: 256

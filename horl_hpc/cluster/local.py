@@ -38,7 +38,7 @@ def run_here(job: Callable[[Placement], None], resources: Resources, device: Dev
         place = replace(place, rendezvous=f"file://{meeting}/ranks")
         sys.path.insert(0, str(code))
         try:
-            mp.start_processes(_rank, (job, place), ranks)  # type: ignore[attr-defined]
+            mp.start_processes(_rank, (job, place), ranks)  # type: ignore[attr-defined,no-untyped-call]
         except mp.ProcessExitedException as error:  # type: ignore[attr-defined]
             raise HorlError(str(error)) from None
         finally:

@@ -60,7 +60,7 @@ class Site(Settings):
 
     def resources(self, stage: Stage) -> Resources:
         """The stage's own values over the defaults, less those that this kind of stage cannot use."""
-        default, own = (self.stages.get(name, Resources()) for name in ("default", stage))  # type: ignore[call-overload]
+        default, own = (self.stages.get(name, Resources()) for name in ("default", stage))
         values = default.model_dump(exclude_unset=True)
         if stage not in GPU_STAGES:
             values["gpus_per_node"] = 0
@@ -68,7 +68,7 @@ class Site(Settings):
         values["array" if stage in TRAINING_STAGES else "nodes"] = 1
         if stage == "evaluate":
             values["array"] = 1
-        return Resources(**values | {"sbatch": self.sbatch | default.sbatch | own.sbatch})
+        return Resources.model_validate(values | {"sbatch": self.sbatch | default.sbatch | own.sbatch})
 
 
 def load_site(name: str, overrides: Sequence[Layer] = ()) -> Site:

@@ -30,7 +30,7 @@ class Layer:
 class _Loader(yaml.SafeLoader):
     """Types scalars as YAML 1.2 does: in 1.1, 12:00:00 is a number, 010 is eight and 1e-3 is text."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
 
 
 for _tag, _pattern in {

@@ -88,8 +88,7 @@ def _filter(video: Video, vocabulary: Vocabulary, settings: DataSettings, losses
 
 def _has_area(graphs: Graphs) -> Mask:
     clipped = graphs.boxes.clip(0, np.tile(graphs.sizes[graphs.box_frames], 2))
-    has_area: Mask = (clipped[:, 2:] > clipped[:, :2]).all(axis=1) & np.isfinite(graphs.boxes).all(axis=1)
-    return has_area
+    return np.asarray((clipped[:, 2:] > clipped[:, :2]).all(axis=1) & np.isfinite(graphs.boxes).all(axis=1))
 
 
 def _usable(detections: Graphs | None, truth: Graphs, losses: Counter[str]) -> Graphs | None:

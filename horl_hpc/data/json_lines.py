@@ -56,7 +56,7 @@ _VOCABULARY = TypeAdapter(Vocabulary)
 
 def read_vocabulary(file: Path) -> Vocabulary:
     with reading(file):
-        return _parse(_VOCABULARY, file.read_text(encoding="utf-8-sig"))  # type: ignore[no-any-return]
+        return _parse(_VOCABULARY, file.read_text(encoding="utf-8-sig"))
 
 
 def write_vocabulary(file: Path, vocabulary: Vocabulary) -> None:

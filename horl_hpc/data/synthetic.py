@@ -1,7 +1,7 @@
-"""The demo's world: an actor who walks from object to object, and sometimes carries one along.
+"""The demo's world: an actor who walks from object to object, pauses, and sometimes carries one along.
 
 Direction and distance can be read off one frame. Gaze can too, unless the frame is blurred or the actor
-hidden. Motion and history need the frames around it.
+hidden. Motion, past and future need the frames around it.
 """
 
 import zlib
@@ -23,8 +23,9 @@ from horl_hpc.structures.vocabulary import Vocabulary
 WIDTH, HEIGHT = 128, 96
 FRAMES, LABEL_EVERY = 48, 3
 OBJECTS_PER_VIDEO = 3
+SOON = 9  # frames
 ACTOR_SIDE, SPEED = 24, 2.4
-TOUCHING, NEAR = 21, 48  # distances between centres
+TOUCHING, NEAR = 21, 36  # distances between centres
 BLURRED, HIDDEN = 0.2, 0.15  # shares of labelled frames
 
 # Colour, and corners of a regular polygon, with the angle of the first.
@@ -39,8 +40,9 @@ VOCABULARY = Vocabulary(
     objects=("person", *SHAPES),
     predicates=(
         *("left_of", "right_of", "above", "below"),
-        *("touching", "near", "far_from"),
-        *("looking_at", "carrying", "approaching", "leaving", "has_touched"),
+        *("touching", "near", "looking_at", "carrying"),
+        *("approaching", "leaving", "keeping_distance"),
+        *("about_to_touch", "just_touched", "has_touched", "will_touch"),
     ),
     subject="person",
 )
@@ -51,7 +53,6 @@ class Moment:
     centres: Doubles  # (1 + objects, 2), the actor first
     target: int
     carried: int | None
-    touched: frozenset[int]  # before now
 
     @property
     def distances(self) -> Doubles:
@@ -76,12 +77,13 @@ def _write_video(file: Path) -> Graphs:
     names = ["person", *map(str, rng.choice(list(SHAPES), OBJECTS_PER_VIDEO, replace=False))]
     sides = np.array([ACTOR_SIDE, *rng.uniform(16, 22, OBJECTS_PER_VIDEO)])
     moments = list(_act(rng))
+    distances = np.array([moment.distances for moment in moments])
     backdrop = _backdrop(rng)
     builder = GraphsBuilder(VOCABULARY)
     with av.open(file, "w") as container:
         stream = container.add_stream("libx264", rate=12, options={"preset": "ultrafast", "crf": "18"})
         stream.width, stream.height, stream.thread_count = WIDTH, HEIGHT, 1
-        for number, now in enumerate(moments[:FRAMES]):
+        for number, now in enumerate(moments):
             boxes = np.hstack([now.centres - sides[:, None] / 2, now.centres + sides[:, None] / 2]).round(1)
             image = _draw(backdrop, names, boxes, now)
             if number % LABEL_EVERY == 1:
@@ -90,7 +92,7 @@ def _write_video(file: Path) -> Graphs:
                 for name, box in zip(names, boxes.tolist(), strict=True):
                     builder.add_object(name, box)
                 for index in range(1, len(names)):
-                    for predicate in _predicates(index, *moments[number - 1 : number + 2]):
+                    for predicate in _predicates(index, now, distances[:, index], number):
                         builder.add_relation(0, predicate, index)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(image))))
         container.mux(stream.encode())
@@ -104,46 +106,47 @@ def _act(rng: np.random.Generator) -> Iterator[Moment]:
         if np.sort(np.hypot(*(centres[:, None] - centres).T), axis=1)[:, 1].min() > 1.5 * TOUCHING:
             break
     objects = range(1, len(centres))
-    target, rest = int(rng.choice(objects)), 0
+    target = int(rng.choice(objects))
     carried: int | None = None
-    touched: frozenset[int] = frozenset()
-    for _ in range(FRAMES + 1):
-        now = Moment(centres.copy(), target, carried, touched)
+    walking = True
+    for _ in range(FRAMES):
+        now = Moment(centres.copy(), target, carried)
         yield now
-        distances = now.distances
-        touched |= {index for index in objects if distances[index] < TOUCHING}
-        if rest:
-            rest -= 1
-            if not rest:
-                carried = target if rng.random() < 0.4 else None
-                target = int(rng.choice([index for index in objects if index != target]))
-        elif distances[target] < TOUCHING - 1:
-            rest, carried = int(rng.integers(2, 7)), None
-        else:
-            step = SPEED * (centres[target] - centres[0]) / distances[target]
+        distance = now.distances[target]
+        walking ^= rng.random() < (0.08 if walking else 0.15)
+        if distance < TOUCHING - 1:
+            carried = target if rng.random() < 0.4 else None
+            target = int(rng.choice([index for index in objects if index != target]))
+        elif walking:
+            step = SPEED * (centres[target] - centres[0]) / distance
             centres[0] += step
             if carried is not None:
                 centres[carried] = (centres[carried] + step).clip(low, high)
 
 
-def _predicates(index: int, before: Moment, now: Moment, after: Moment) -> list[str]:
+def _predicates(index: int, now: Moment, distances: Doubles, number: int) -> list[str]:
+    """`distances` has this object's distance from the actor in every frame, and `number` is this frame's."""
     across, down = now.centres[index] - now.centres[0]
-    distance = now.distances[index]
-    change = after.distances[index] - before.distances[index]
     sideways = abs(across) > abs(down)
+    change = distances[number + 1] - distances[number - 1]
+    touches = distances < TOUCHING
+    earlier, apart, later = touches[:number], not touches[number], touches[number + 1 :]
     holds = {
         "left_of": sideways and across > 0,
         "right_of": sideways and across < 0,
         "above": not sideways and down > 0,
         "below": not sideways and down < 0,
-        "touching": distance < TOUCHING,
-        "near": TOUCHING <= distance < NEAR,
-        "far_from": distance >= NEAR,
+        "touching": not apart,
+        "near": apart and distances[number] < NEAR,
         "looking_at": index == now.target,
         "carrying": index == now.carried,
         "approaching": change < -SPEED / 2,
         "leaving": change > SPEED / 2,
-        "has_touched": index in now.touched and distance >= TOUCHING,
+        "keeping_distance": abs(change) <= SPEED / 2,
+        "about_to_touch": apart and later[:SOON].any(),
+        "just_touched": apart and earlier[-SOON:].any(),
+        "has_touched": apart and earlier.any(),
+        "will_touch": apart and later.any(),
     }
     return [predicate for predicate, true in holds.items() if true]
 
@@ -157,7 +160,7 @@ def _draw(backdrop: Image.Image, names: list[str], boxes: Doubles, now: Moment) 
     image = backdrop.copy()
     pen = ImageDraw.Draw(image)
     pen.rounded_rectangle(boxes[0].tolist(), radius=8, fill=(235, 215, 200))
-    eye = now.centres[0] + 6 * (now.centres[now.target] - now.centres[0]) / now.distances[now.target]
+    eye = now.centres[0] + 6 * (now.centres[now.target] - now.centres[0]) / max(now.distances[now.target], 1)
     for name, box in zip(names[1:], boxes[1:], strict=True):
         colour, corners, first = SHAPES[name]
         angles = np.radians(first + 360 * np.arange(corners) / corners)

@@ -20,9 +20,9 @@ MODEL_SECTIONS: dict[str, type[RelationsSettings | TemporalSettings]] = {
     "relations": RelationsSettings,
     "temporal": TemporalSettings,
 }
-DEBUG_VALUES = {
+DEBUG_VALUES: dict[str, Any] = {
     "data": {"max_videos": 2, "max_frames": 4},
-    **{stage: {"train": {"max_steps": 3, "batch_size": 2, "accumulation": 1}} for stage in TRAINING_STAGES},
+    **{stage: {"train": {"max_steps": 3, "batch_size": 2, "accumulation": 1}} for stage in map(str, TRAINING_STAGES)},
 }
 
 

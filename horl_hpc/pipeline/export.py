@@ -24,7 +24,9 @@ def export_predictions(run: Run, task: Task, model: str | None, to: Path) -> str
 
     models = models_for(task)
     if not models:
-        raise InputError(f"{run.name} has no {task} predictions. It has: {', '.join(filter(models_for, TASKS))}.")
+        raise InputError(
+            f"{run.name} has no {task} predictions. It has: {', '.join(t for t in TASKS if models_for(t))}."
+        )
     model = model.lower() if model else list(models)[-1]
     if model not in models:
         raise InputError(f"{run.name} has no model {model!r} for {task}. {suggest(model, models)}")

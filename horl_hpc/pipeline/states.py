@@ -39,7 +39,7 @@ class Observer:
 
     def of(self, folder: StageFolder) -> Status:
         claim = folder.read("job")
-        job = claim and claim["id"]
+        job = claim["id"] if claim else None
         if folder.done or claim is None:
             return Status(folder, "done" if folder.done else "waiting", job)
         if job and claim["time"] > self._asked:

@@ -69,7 +69,12 @@ def _child(run: Run, parent: str, status: Status) -> Entry | None:
         ended = (folder.result / MANIFEST).stat().st_mtime
     elif status.state != "running":
         ended = (folder.read("failure") or started)["time"]
-    facts = started | {"stage": folder.stage, "key": folder.key, "job": status.job, "computed_for": claim["run"]}
+    facts: dict[str, Any] = started | {
+        "stage": folder.stage,
+        "key": folder.key,
+        "job": status.job,
+        "computed_for": claim["run"],
+    }
     began = facts.pop("time")
     return Entry(
         identity=f"{parent}/{folder.stage}",

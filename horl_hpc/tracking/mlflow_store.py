@@ -44,7 +44,7 @@ def write(out: Path, experiments: dict[str, list[Entry]]) -> None:
             continue  # what a user has deleted stays deleted
         artifacts = (out / "mlartifacts").as_uri()
         identifier = experiment.experiment_id if experiment else client.create_experiment(name, artifacts)
-        existing = {run.data.tags.get(IDENTITY): run for run in _runs(client, identifier)}
+        existing = {run.data.tags.get(IDENTITY, ""): run for run in _runs(client, identifier)}
         for entry in entries:
             _write(client, identifier, existing, entry, {})
 

@@ -10,8 +10,8 @@ from horl_hpc.data.synthetic import write_dataset
 
 
 class Settings(DataSettings):
-    train_videos: Count = 240
-    test_videos: Count = 60
+    train_videos: Count = 400
+    test_videos: Count = 80
 
 
 def survey(settings: Settings) -> Survey:

@@ -70,7 +70,7 @@ def _residual(x: Tensor, block: BasicBlock | Bottleneck) -> Tensor:
 
 def _conv_norm(x: Tensor, conv: nn.Conv2d, norm: nn.GroupNorm | FrozenBatchNorm2d) -> Tensor:
     if isinstance(norm, nn.GroupNorm):
-        return norm(conv(x))  # type: ignore[no-any-return]
+        return norm(conv(x))
     # Folded into the weights, a frozen norm costs no pass over the activations.
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     weight, bias = conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale

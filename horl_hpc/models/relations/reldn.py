@@ -45,7 +45,7 @@ class VisualBranch(nn.Module):
         of_boxes, of_unions = pooled.split([len(boxes), len(batch.pairs)])
         subjects, objects = self.object_head(of_boxes)[batch.pairs].unbind(dim=1)
         joint = self.joint(torch.cat([subjects, self.union_head(of_unions), objects], dim=1))
-        return joint.float() + self.subject_skip(subjects) + self.object_skip(objects)  # type: ignore[no-any-return]
+        return joint.float() + self.subject_skip(subjects) + self.object_skip(objects)
 
 
 class RelDN(FrameModel):

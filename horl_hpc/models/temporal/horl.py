@@ -27,7 +27,7 @@ class HORL(TemporalModel):
         return best.view(batch.step_count, classes, predicates)
 
     def logits(self, batch: ClipBatch) -> Tensor:
-        return self.cell_bias + self.refiner(self.matrices(batch), batch)  # type: ignore[no-any-return]
+        return self.cell_bias + self.refiner(self.matrices(batch), batch)
 
     def forward(self, batch: ClipBatch) -> Tensor:
         return self.logits(batch)[batch.pair_steps, batch.pair_objects].sigmoid()

@@ -121,7 +121,7 @@ def _tables(videos: list[Video], with_detections: bool) -> dict[str, Graphs]:
 
 
 def _counts(dataset: DataSet) -> dict[str, int]:
-    counts = {}
+    counts: dict[str, int] = {}
     for split in SPLITS:
         kept: Counter[str] = Counter()
         for truth in (video.truth for video in dataset.videos if video.split == split):

@@ -10,7 +10,7 @@ from horl_hpc.config.names import HELD_OUT_SPLITS, Task
 from horl_hpc.data.clip_examples import ClipExamples
 from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.comparison import surest_gain
-from horl_hpc.evaluation.recall import find_hits
+from horl_hpc.evaluation.recall import Hits, find_hits
 from horl_hpc.models.temporal.base import TemporalModel
 from horl_hpc.models.temporal.borrowing import borrow_boxes
 from horl_hpc.models.temporal.fusion import add_input, blend
@@ -43,7 +43,7 @@ class Question:
 
     def scores(self, model: TemporalModel, size: int, world: World) -> Floats:
         def compute(_: Ints, batch: ClipBatch) -> Floats:
-            return model(batch).cpu().numpy()  # type: ignore[no-any-return]
+            return model(batch).cpu().numpy()
 
         offsets = self.clips.pair_offsets[self.clips.video_offsets]
         scores = np.empty_like(self.clips.predicates)
@@ -68,7 +68,8 @@ def run(work: Work) -> None:
         choices[task] = replace(choices[task], borrow=settings.borrow is not False)
 
     def write(shard: Path) -> None:
-        tables, refined = read_tables(extracted.result / shard.name), {}
+        tables = read_tables(extracted.result / shard.name)
+        refined: dict[str, Graphs] = {}
         for task in (task for task in tasks if task in tables):
             question = _question(work, tables[task], tables["truth"], choices[task].borrow)
             scores = question.scores(learnt[teachers[task]][0], size, work.world.alone())
@@ -78,7 +79,7 @@ def run(work: Work) -> None:
         write_shard(shard, refined)
 
     work.write_shards([shard.name for split in HELD_OUT_SPLITS for shard in extracted.shards(split)], write)
-    metrics = {}
+    metrics: dict[str, float] = {}
     for task, choice in choices.items():
         fusion = "output + input" if choice.blend is None else f"blend {choice.blend:g}"
         log.info("%s: %s, %s borrowed boxes", task, fusion, "with" if choice.borrow else "without")
@@ -116,7 +117,7 @@ def _learn(work: Work, task: Task, size: int) -> tuple[TemporalModel, Choice]:
         work.folder.metrics,
     )
 
-    options = {}
+    options: dict[Choice, Hits] = {}
     borrowing = (False,) if task == "predcls" else (False, True)  # PredCls is given every box that can score
     for borrow in borrowing if settings.borrow is None else (settings.borrow,):
         question = _question(work, clips, truth, borrow)
