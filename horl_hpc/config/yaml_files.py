@@ -30,7 +30,7 @@ class Layer:
 class _Loader(yaml.SafeLoader):
     """Types scalars as YAML 1.2 does: in 1.1, 12:00:00 is a number, 010 is eight and 1e-3 is text."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
 
 for _tag, _pattern in {
@@ -40,7 +40,7 @@ for _tag, _pattern in {
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(e[-+]?[0-9]+)?",
     "merge": r"<<",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$", re.I), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$", re.I), None)
 
 
 def read_layer(file: Path, *, shipped: bool = False) -> Layer:

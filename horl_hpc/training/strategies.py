@@ -1,6 +1,7 @@
 """How ranks share the work of a step. Models know nothing of it."""
 
 from contextlib import nullcontext
+from inspect import signature
 from typing import Any
 
 import torch
@@ -11,6 +12,13 @@ from horl_hpc.config.experiment import Train
 from horl_hpc.distributed.world import World
 from horl_hpc.structures.batches import Batch
 from horl_hpc.training.optimization import build_optimizer
+
+# Buffers never change, so DDP need not send them at each step. The option's name depends on torch's version.
+_SYNC_BUFFERS = next(
+    name
+    for name in ("forward_sync_buffers", "broadcast_buffers")
+    if name in signature(DistributedDataParallel).parameters
+)
 
 
 class Objective(nn.Module):
@@ -32,7 +40,7 @@ class DataParallel:
         self._objective: nn.Module = Objective(model)
         if world.size > 1:
             self._objective = DistributedDataParallel(
-                self._objective, broadcast_buffers=False, gradient_as_bucket_view=True
+                self._objective, **{_SYNC_BUFFERS: False}, gradient_as_bucket_view=True
             )
 
     def accumulate(self, batch: Batch, weight: float, *, last: bool) -> dict[str, Tensor]:

@@ -32,7 +32,8 @@ class FasterRCNN(nn.Module):
         self.resize = resize
         self.train_proposals, self.test_proposals = train_proposals, test_proposals
         self.score_threshold, self.max_detections = score_threshold, max_detections
-        self.to(memory_format=torch.channels_last)
+        for convolutions in (backbone, rpn.head.conv):
+            convolutions.to(memory_format=torch.channels_last)
 
     @classmethod
     def build(cls, settings: DetectorSettings, classes: int) -> Self:
