@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from functools import partial
+from math import gcd
 
 import torch
 import torch.nn.functional as F
@@ -31,7 +32,7 @@ class ResNet(nn.Module):
     def __init__(self, name: str, *, width: int, pretrained: bool) -> None:
         super().__init__()
         block, depths = LAYOUTS[name]
-        norm = FrozenBatchNorm2d if pretrained else partial(nn.GroupNorm, min(32, width // 4))
+        norm = FrozenBatchNorm2d if pretrained else partial(nn.GroupNorm, gcd(32, width // 4))
         self.conv1 = nn.Conv2d(3, width, 7, stride=2, padding=3, bias=False)
         self.bn1 = norm(width)
         self.stage_channels = [width * 2**stage * block.expansion for stage in range(4)]
@@ -44,12 +45,12 @@ class ResNet(nn.Module):
             rest = [block(outgoing, planes, norm_layer=norm) for _ in range(depth - 1)]
             self.add_module(f"layer{stage + 1}", nn.Sequential(first, *rest))
             incoming = outgoing
-        for name, parameter in self.named_parameters():
+        for key, parameter in self.named_parameters():
             if parameter.dim() == 4:
                 nn.init.kaiming_normal_(parameter, mode="fan_out", nonlinearity="relu")
-            elif name.endswith("bn3.weight" if block is Bottleneck else "bn2.weight"):
+            elif key.endswith("bn3.weight" if block is Bottleneck else "bn2.weight"):
                 nn.init.zeros_(parameter)  # each block starts as the identity
-            parameter.requires_grad_(not (pretrained and name.startswith(("conv1", "layer1"))))
+            parameter.requires_grad_(not (pretrained and key.startswith(("conv1", "layer1"))))
 
     def forward(self, x: Tensor) -> list[Tensor]:
         x = F.max_pool2d(_conv_norm(x, self.conv1, self.bn1).relu_(), 3, stride=2, padding=1)

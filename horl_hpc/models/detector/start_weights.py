@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from textwrap import shorten
 
 from torch import Tensor
 
@@ -38,10 +39,11 @@ def fetch(settings: DetectorSettings) -> dict[str, Tensor]:
     name = f"timm/{settings.backbone}.tv_in1k" if settings.weights == "imagenet" else str(settings.weights)
     try:
         return _from_hub(name) if name.startswith("timm/") else _from_torchvision(name, settings.backbone)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # the HTTP clients, the hash check and torch.load share no narrower type
+        cause = shorten(f"{type(error).__name__}: {error}", 160)
         raise InputError(
-            f"detector.weights: {name} could not be downloaded ({str(error).splitlines()[0]}) Check the name and "
-            "the network, or download the weights elsewhere and give their file as detector.weights."
+            f"detector.weights: {name} could not be downloaded ({cause}). Check the name and the network, "
+            "or download the weights elsewhere and give their file as detector.weights."
         ) from None
 
 
@@ -49,10 +51,11 @@ def start_from(detector: FasterRCNN, weights: dict[str, Tensor], source: object)
     """Load a ResNet's weights, or a whole Faster R-CNN's less its last layer, whose classes are another set's."""
     given = {}
     for name, tensor in weights.items():
+        name = name.removeprefix("module.")  # saved from inside DDP
         for old, new in OLD_NAMES.items():
             name = re.sub(old, new, name)
         if not name.endswith("num_batches_tracked") and not name.startswith("fc."):
-            given[name.removeprefix("module.")] = tensor
+            given[name] = tensor
     if any(name.startswith("backbone.") for name in given):
         fresh = {name: tensor for name, tensor in detector.state_dict().items() if name.startswith(PREDICTOR)}
         load_weights(detector, given | fresh, source)

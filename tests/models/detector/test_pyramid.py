@@ -1,0 +1,40 @@
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+from torchvision.ops import MultiScaleRoIAlign
+
+from horl_hpc.models.detector.pyramid import Pyramid
+
+HEIGHT, WIDTH = 512, 640
+
+
+def random_levels(height, width):
+    torch.manual_seed(0)
+    strides = (4, 8, 16, 32, 64)
+    return [torch.randn(2, 3, -(-height // stride), -(-width // stride), requires_grad=True) for stride in strides]
+
+
+def test_pooled_values_and_gradients_are_torchvisions():
+    levels = random_levels(HEIGHT, WIDTH)
+    squares = [[3.0, 5.0, 3 + side, 5 + side] for side in (0, 0.5, 30, 111, 112, 223, 224, 447, 448, 500)]
+    on_borders = [[0, 0, WIDTH, HEIGHT], [0, 0, 9, 9], [WIDTH - 6, HEIGHT - 3, WIDTH, HEIGHT], [0, 500, WIDTH, HEIGHT]]
+    outside = [[-41, -30, 20, 25], [601, 480, 700, 561], [700, 600, 720, 630]]
+    corners = (torch.rand(40, 2, 2) * torch.tensor([WIDTH, HEIGHT])).sort(dim=1).values.flatten(1)
+    boxes = [torch.tensor(squares + on_borders + outside), corners]
+    frames = torch.repeat_interleave(torch.tensor([len(part) for part in boxes]))
+
+    pooled = Pyramid.of(levels).pool(torch.cat(boxes), frames)
+    expected = MultiScaleRoIAlign(list("0123"), 7, 2)(dict(zip("01234", levels, strict=True)), boxes, [(HEIGHT, WIDTH)])
+    assert_close(pooled, expected, atol=1e-4, rtol=0)
+    upstream = torch.randn_like(expected)
+    ours, theirs = (torch.autograd.grad(output, levels[:4], upstream) for output in (pooled, expected))
+    assert all(gradient.any() for gradient in theirs)
+    assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_patches_are_what_a_padded_convolution_reads():
+    levels = random_levels(64, 96)
+    unfolded = torch.cat([F.unfold(level, 3, padding=1) for level in levels], dim=2)
+    expected = unfolded.unflatten(1, (3, 3, 3)).permute(0, 4, 2, 3, 1)
+    cells = torch.arange(expected.shape[1]).repeat(2, 1)
+    assert torch.equal(Pyramid.of(levels).patches(cells), expected)
