@@ -27,8 +27,10 @@ class AttentionBiLSTM(nn.Module):
         # Reversed within its own length, a sequence keeps its padding last, where no real step depends on it.
         # That avoids packed sequences, which the fused kernels do not take.
         reversal = torch.where(real, batch.lengths[:, None] - 1 - times, times)
-        ahead, _ = self.forwards(padded)
-        behind, _ = self.backwards(pick(padded, reversal))
+        # Under any autocast, cuDNN runs an LSTM in float16, where gradients without loss scaling underflow.
+        with torch.autocast(steps.device.type, enabled=False):
+            ahead, _ = self.forwards(padded.float())
+            behind, _ = self.backwards(pick(padded.float(), reversal))
         states = torch.cat([ahead, pick(behind, reversal)], dim=2)[:, None]
         context = F.scaled_dot_product_attention(self.query(states), states, states, real[:, None, None])
         return torch.cat([states, context], dim=3)[:, 0][places]
