@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 from horl_hpc.errors import InputError, suggest
 
@@ -10,6 +11,8 @@ from horl_hpc.errors import InputError, suggest
 @dataclass(frozen=True)
 class Vocabulary:
     """Labels are positions in these lists. Neither has a background entry."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}  # a misspelt "subject" would silently change the task
 
     objects: tuple[str, ...]
     predicates: tuple[str, ...]

@@ -1,0 +1,32 @@
+import pickle
+
+import pytest
+
+from horl_hpc.errors import InputError
+from horl_hpc.structures.vocabulary import Vocabulary
+
+
+def test_names_match_in_any_case_unless_that_is_ambiguous():
+    vocabulary = Vocabulary(("cup", "Apple", "apple"), ("on",))
+    assert [vocabulary.label(name) for name in (" CUP", "Apple", "apple")] == [0, 1, 2]
+    with pytest.raises(InputError, match="unknown object class 'APPLE'"):
+        vocabulary.label("APPLE")
+
+
+def test_a_vocabulary_that_has_been_used_can_go_to_a_spawned_worker():
+    copy = pickle.loads(pickle.dumps(Vocabulary(("cup", "person"), ("on",), subject="person")))
+    assert (copy.subject_label, copy.label("CUP")) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"predicates": ()}, "there is no predicate"),
+        ({"predicates": ("on", "on")}, "the predicate 'on' is listed twice"),
+        ({"subject": "persn"}, "unknown object class 'persn'. Did you mean 'person'"),
+        ({"predicate_groups": {"spatial": ("under",)}}, "unknown predicate 'under'"),
+    ],
+)
+def test_an_inconsistent_vocabulary_is_refused(changes, message):
+    with pytest.raises(InputError, match=message):
+        Vocabulary(**{"objects": ("person",), "predicates": ("on",)} | changes)
