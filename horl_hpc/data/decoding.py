@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
+from av.container import InputContainer
 from PIL import Image
 
 from horl_hpc.data.media import numbered_frames
@@ -71,8 +72,7 @@ class FrameSource:
         wanted, last = set(self.truth.frames.tolist()), self.truth.frames[-1]
         number = self.first_frame - 1
         with self._video() as stream:
-            stream.codec_context.thread_count = 1  # videos are decoded side by side
-            for number, frame in enumerate(stream.container.decode(stream), start=self.first_frame):  # type: ignore[attr-defined]
+            for number, frame in enumerate(_unbroken_frames(stream), start=self.first_frame):
                 if frame.is_corrupt:
                     raise InputError(f"{self.path}: frame {number} is damaged. Get a fresh copy of the video.")
                 if number in wanted:
@@ -105,3 +105,23 @@ class FrameSource:
             f"{self.path}: frame {number} is {size[0]}x{size[1]}, but was annotated at {wanted[0]}x{wanted[1]}. "
             "Use the videos that were annotated: for Action Genome, the 480p release of Charades."
         )
+
+
+def _unbroken_frames(stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    """Frames are stored out of order, so where a file is cut, the decoder still holds some from beyond a gap.
+
+    Counting on would give those the numbers of the lost ones.
+    """
+    stream.codec_context.thread_count = 1  # videos are decoded side by side
+    longest_step, previous = 1 / float(stream.guessed_rate or 1), None
+    for count, packet in enumerate(cast(InputContainer, stream.container).demux(stream)):
+        if packet.is_corrupt:  # the file ends within it
+            return
+        # The empty packet drains the decoder. A file with all the packets that its header lists is whole.
+        maybe_cut = not packet.size and count != stream.frames
+        for frame in packet.decode():
+            step = 0 if previous is None or frame.time is None else frame.time - previous
+            if maybe_cut and step > 1.5 * longest_step:
+                return
+            longest_step, previous = max(longest_step, step), frame.time
+            yield frame
