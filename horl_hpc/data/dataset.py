@@ -4,6 +4,9 @@ It has a `Settings` class, `survey(settings) -> Survey`, and `read(settings, scr
 `scratch` is a folder for anything that it generates.
 """
 
+import pickle
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +17,9 @@ from horl_hpc.config.names import Split
 from horl_hpc.errors import InputError
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.vocabulary import Vocabulary
+
+_DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pickle.UnpicklingError, RecursionError)
+_MISSHAPEN = (ValueError, TypeError, IndexError, AttributeError, OverflowError)
 
 
 @dataclass(frozen=True)
@@ -62,5 +68,7 @@ def reading(place: object) -> Iterator[None]:
         raise InputError(f"{place}: is not UTF-8 text. Save it as UTF-8.") from None
     except KeyError as error:
         raise InputError(f"{place}: lacks {error}. Add it, or get a fresh copy of the file.") from None
-    except (OSError, EOFError, ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{place}: {error.strerror}. Check the path and its permissions.") from None
+    except _DAMAGED + _MISSHAPEN as error:
         raise InputError(f"{place}: is malformed ({error}). Correct it, or get a fresh copy.") from None

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -80,22 +79,22 @@ def read_graphs(file: Path, vocabulary: Vocabulary, kind: Kind) -> tuple[Graphs,
 
 
 def write_graphs(file: Path, clips: Iterable[Graphs], vocabulary: Vocabulary, kind: Kind) -> None:
-    with atomic(file) as temporary, temporary.open("w", encoding="utf-8") as opened:
+    with atomic(file) as temporary, _opener(file)(temporary, "wt", encoding="utf-8") as opened:
         for clip in clips:
             opened.writelines(json.dumps(line) + "\n" for line in _lines_of(clip, vocabulary, kind != "truth"))
 
 
+def _opener(file: Path) -> Any:
+    return gzip.open if file.suffix.lower() == ".gz" else open
+
+
 def _numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
-    opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
-    with reading(file), opener(file, "rt", encoding="utf-8-sig") as opened:
-        try:
-            for number, text in enumerate(iter(lambda: opened.readline(MAX_LINE_CHARACTERS), ""), start=1):
-                if len(text) == MAX_LINE_CHARACTERS:
-                    raise InputError(f"line {number} is over {len(text):,} characters. Put one frame on a line.")
-                if text.strip():
-                    yield number, text
-        except zlib.error as error:
-            raise ValueError(error) from None
+    with reading(file), _opener(file)(file, "rt", encoding="utf-8-sig") as opened:
+        for number, text in enumerate(iter(lambda: opened.readline(MAX_LINE_CHARACTERS), ""), start=1):
+            if len(text) == MAX_LINE_CHARACTERS:
+                raise InputError(f"line {number} is over {len(text):,} characters. Put one frame on a line.")
+            if text.strip():
+                yield number, text.rstrip()
 
 
 def _parse(adapter: TypeAdapter[Any], text: str) -> Any:
@@ -104,7 +103,8 @@ def _parse(adapter: TypeAdapter[Any], text: str) -> Any:
     except ValidationError as error:
         problem = error.errors()[0]
         where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
-        cause = f"{where.lstrip('.')}: {problem['msg']}" if where else problem["msg"]
+        message = "unknown key" if problem["type"] == "unexpected_keyword_argument" else problem["msg"]
+        cause = f"{where.lstrip('.')}: {message}" if where else message
         raise InputError(f"{cause.replace(' at line 1 ', ' at ')}. docs/data.md describes the format.") from None
 
 

@@ -1,5 +1,6 @@
 """Finds each video's pixels: a file in videos/, or a folder of numbered frames in frames/."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from horl_hpc.errors import InputError
@@ -13,9 +14,8 @@ class Media:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._folders = [path for path in _listing(root / "frames") if path.is_dir()]
-        self._files = [path for path in _listing(root / "videos") if path.suffix.lower() in VIDEO_SUFFIXES]
-        self._by_name = {_bare(path.name): path for path in self._files + self._folders}
+        files = _by_name(path for path in _listing(root / "videos") if path.suffix.lower() in VIDEO_SUFFIXES)
+        self._by_name = files | _by_name(path for path in _listing(root / "frames") if path.is_dir())
         self.present = (root / "videos").is_dir() or (root / "frames").is_dir()
 
     def find(self, video: str) -> Path | None:
@@ -29,13 +29,15 @@ class Media:
 
     def files(self, frames: dict[str, list[int]] | None = None) -> dict[str, Path]:
         """The files that hold these videos' frames; by default, all of them."""
+        wanted = {_bare(video): numbers for video, numbers in (frames or {}).items()}
         found = []
-        wanted = None if frames is None else {_bare(video): set(numbers) for video, numbers in frames.items()}
-        for video, path in self._by_name.items():
-            if wanted is None or video in wanted:
-                numbered = numbered_frames(path) if path.is_dir() else {}
-                found += [file for n, file in numbered.items() if wanted is None or n in wanted[video]]
-                found += [] if path.is_dir() else [path]
+        for video in self._by_name if frames is None else filter(self._by_name.__contains__, wanted):
+            path = self._by_name[video]
+            if path.is_dir():
+                numbered = numbered_frames(path)
+                found += [numbered[number] for number in wanted.get(video, numbered) if number in numbered]
+            else:
+                found.append(path)
         return {str(file.relative_to(self._root)): file for file in found}
 
 
@@ -45,6 +47,14 @@ def numbered_frames(folder: Path) -> dict[int, Path]:
         for file in _listing(folder)
         if file.stem.isdecimal() and file.suffix.lower() in IMAGE_SUFFIXES
     }
+
+
+def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in paths:
+        if (first := found.setdefault(_bare(path.name), path)) != path:
+            raise InputError(f"{path}: goes by the same name as {first.name}. Keep one of them.")
+    return found
 
 
 def _listing(folder: Path) -> list[Path]:

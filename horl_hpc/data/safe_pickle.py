@@ -43,14 +43,19 @@ class _Array:
         return np.reshape(kind.decode(raw), shape, order="F" if fortran_order else "C")
 
 
+def _from_buffer(raw: bytes, kind: _DType, shape: tuple[int, ...], order: str) -> _Array:
+    """How protocol 5 writes an array."""
+    array = _Array()
+    array.state = (shape, kind, order == "F", raw)
+    return array
+
+
 _STAND_INS: dict[tuple[str, str], Any] = {
     ("numpy", "dtype"): _DType,
     ("numpy", "ndarray"): _Array,
     ("numpy.core.multiarray", "_reconstruct"): _Array,
     ("numpy.core.multiarray", "scalar"): lambda kind, raw: kind.decode(raw).item(),
-    ("numpy.core.numeric", "_frombuffer"): lambda raw, kind, shape, order, *_: np.reshape(
-        kind.decode(raw), shape, order=order
-    ).tolist(),
+    ("numpy.core.numeric", "_frombuffer"): _from_buffer,
     ("_codecs", "encode"): lambda text, _: text.encode("latin-1"),  # bytes, in protocol 2
     ("__builtin__", "bytes"): lambda: b"",
 }
@@ -69,7 +74,4 @@ class _Unpickler(pickle.Unpickler):
 
 def load(file: Path) -> Any:
     with file.open("rb") as opened:
-        try:
-            return _Unpickler(opened).load()
-        except pickle.UnpicklingError as error:
-            raise ValueError(error) from None
+        return _Unpickler(opened).load()

@@ -1,5 +1,6 @@
 """One's own data: a folder of JSON Lines files, with videos or frames beside them."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def read(settings: Settings, scratch: Path) -> DataSet:
     vocabulary = read_vocabulary(files["vocabulary"])
     detections: dict[str, Graphs] = {}
     if "detections" in files:
-        graphs, _ = read_graphs(files["detections"], vocabulary, "detections")
+        graphs, detection_lines = read_graphs(files["detections"], vocabulary, "detections")
         detections = {clip.videos[0]: clip for clip in graphs.clips()}
     videos: dict[str, Video] = {}
     for split in (split for split in SPLITS if split in files):
@@ -43,11 +44,23 @@ def read(settings: Settings, scratch: Path) -> DataSet:
                     f"{origin(truth.frames[0])}: video {name} is in {videos[name].split} too. "
                     "Keep each video in one split."
                 )
-            detected = detections.get(name)
+            if (detected := detections.get(name)) is not None:
+                _check_sizes(detected, truth, partial(_origin, files["detections"], detection_lines, name))
             videos[name] = Video(name, split, truth, origin, media.find(name), detected, detected_tracks=detected)
     if "detections" in files and not detections.keys() & {n for n, v in videos.items() if v.split == "test"}:
         raise InputError(f"{files['detections']}: has no line for a test video. Add them, or remove the file.")
     return DataSet(vocabulary, list(videos.values()), settings.first_frame)
+
+
+def _check_sizes(detected: Graphs, truth: Graphs, origin: Callable[[int], str]) -> None:
+    """Boxes from a detector that saw resized frames would just match nothing."""
+    true_sizes = dict(zip(truth.frames.tolist(), truth.sizes.tolist(), strict=True))
+    for frame, size in zip(detected.frames.tolist(), detected.sizes.tolist(), strict=True):
+        if all(size) and true_sizes.get(frame, size) != size:
+            raise InputError(
+                f"{origin(frame)}: the frame's size is {size}, but {true_sizes[frame]} in the annotations. "
+                "Scale the detections to the annotated size."
+            )
 
 
 def _origin(file: Path, lines: dict[tuple[str, int], int], video: str, frame: int) -> str:

@@ -3,11 +3,10 @@
 import gzip
 import json
 import zipfile
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ def survey(settings: Settings) -> Survey:
 
 
 def read(settings: Settings, scratch: Path) -> DataSet:
-    records = list(_records(settings.root))
+    records = _records(settings.root)
     if not records:
         raise InputError(f"{settings.root}: has no train/*.json or test/*.json. {LAYOUT}")
     vocabulary = _vocabulary(records)
@@ -122,26 +121,19 @@ def _vocabulary(records: list[tuple[str, Split, dict[str, Any]]]) -> Vocabulary:
     return Vocabulary(tuple(sorted(objects)), tuple(sorted(predicates)))
 
 
-def _records(root: Path) -> Iterator[tuple[str, Split, dict[str, Any]]]:
-    for place, name, raw in _zip_members(root) if root.is_file() else _folder_members(root):
-        with reading(place):
-            record = json.loads(raw)
-        yield place, FOLDERS[name.parent.name], record
+def _records(root: Path) -> list[tuple[str, Split, dict[str, Any]]]:
+    if root.is_dir():
+        return [_record(str(file), file, Path.read_bytes) for file in _json_files(root)]
+    with reading(root):
+        archive = zipfile.ZipFile(root)
+    with archive:
+        names = filter(_is_annotation, map(Path, sorted(archive.namelist())))
+        return [_record(f"{root}: {name}", name, lambda name: archive.read(name.as_posix())) for name in names]
 
 
-def _folder_members(root: Path) -> Iterator[tuple[str, PurePosixPath, bytes]]:
-    for file in _json_files(root):
-        yield str(file), PurePosixPath(file), file.read_bytes()
-
-
-def _zip_members(root: Path) -> Iterator[tuple[str, PurePosixPath, bytes]]:
-    try:
-        with zipfile.ZipFile(root) as archive:
-            for name in map(PurePosixPath, sorted(archive.namelist())):
-                if _is_annotation(name):
-                    yield f"{root}: {name}", name, archive.read(str(name))
-    except (zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{root}: is not a whole zip file ({error}). {LAYOUT}") from None
+def _record(place: str, name: Path, read_bytes: Callable[[Path], bytes]) -> tuple[str, Split, dict[str, Any]]:
+    with reading(place):
+        return place, FOLDERS[name.parent.name], json.loads(read_bytes(name))
 
 
 def _json_files(root: Path) -> list[Path]:
@@ -150,7 +142,7 @@ def _json_files(root: Path) -> list[Path]:
     return sorted(direct or nested)
 
 
-def _is_annotation(name: Path | PurePosixPath) -> bool:
+def _is_annotation(name: Path) -> bool:
     return name.suffix == ".json" and name.parent.name in FOLDERS and not name.name.startswith(".")
 
 
