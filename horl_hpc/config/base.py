@@ -22,6 +22,12 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.expandvars(path)).expanduser().resolve()
 
 
+def _path_text(value: Any) -> Any:
+    if value == "":  # an unset shell variable, which would mean the current folder
+        raise ValueError("should be a path")
+    return str(value) if type(value) is int else value
+
+
 AnyCase = BeforeValidator(choice_name)
 Count = Annotated[int, Field(strict=True, gt=0)]
 Whole = Annotated[int, Field(strict=True, ge=0)]
@@ -29,6 +35,4 @@ Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
 Positive = Annotated[float, Field(strict=True, gt=0)]
 NonNegative = Annotated[float, Field(strict=True, ge=0)]
 Fraction = Annotated[float, Field(strict=True, ge=0, le=1)]
-FilePath = Annotated[
-    Path, BeforeValidator(lambda value: str(value) if type(value) is int else value), AfterValidator(absolute)
-]
+FilePath = Annotated[Path, BeforeValidator(_path_text), AfterValidator(absolute)]

@@ -57,9 +57,9 @@ def merged(layers: Sequence[Layer]) -> dict[str, Any]:
 def _merge(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in top.items():
-        below = result.get(key)
-        both_mappings = isinstance(value, dict) and isinstance(below, dict)
-        result[key] = _merge(base[key], value) if both_mappings else value
+        # A section whose keys are all commented out reads as null, and must not wipe the one below.
+        both_sections = isinstance(value, dict | None) and isinstance(base.get(key), dict)
+        result[key] = _merge(base[key], value or {}) if both_sections else value
     return result
 
 

@@ -1,7 +1,7 @@
 """Reads YAML strictly, and remembers where each key was written."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,7 +91,7 @@ def _explained(source: str) -> Iterator[None]:
 
 
 class _Reader:
-    def __init__(self, text: str | bytes, place_of_line: Any) -> None:
+    def __init__(self, text: str | bytes, place_of_line: Callable[[int], str]) -> None:
         self._loader = _Loader(text)
         self._place_of_line = place_of_line
         self._count = 0
@@ -115,7 +115,9 @@ class _Reader:
         inherited: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key_node, value_node in node.value:
-            key = str(key_node.value)
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise InputError(f"{self._place(key_node)}: a key is a list or a mapping. Write `name: value`.")
+            key = key_node.value
             if key == "<<" and isinstance(value_node, yaml.MappingNode):
                 inherited |= self._value(value_node, path, depth + 1)
                 continue
@@ -126,4 +128,4 @@ class _Reader:
         return inherited | own
 
     def _place(self, node: yaml.Node) -> str:
-        return str(self._place_of_line(node.start_mark.line + 1))
+        return self._place_of_line(node.start_mark.line + 1)
