@@ -44,10 +44,10 @@ def write_record(file: Path, record: dict[str, Any]) -> None:
 def read_record(file: Path) -> dict[str, Any] | None:
     """The record, or None if there is no such file."""
     try:
-        record: dict[str, Any] = json.loads(file.read_bytes())
+        record = {**json.loads(file.read_bytes())}
     except FileNotFoundError:
         return None
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise InputError(f"{file}: is damaged ({error}). Restore it, or remove its folder.") from None
     check_version(record.pop("format_version", None), file)
     return record

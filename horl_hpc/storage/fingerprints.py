@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,9 @@ class Fingerprints:
 
     def __init__(self, out: Path) -> None:
         self._file = out / "fingerprints.json"
-        self._known: dict[str, list[Any]] = (read_record(self._file) or {}).get("files", {})
+        self._known: dict[str, list[Any]] = {}
+        with suppress(InputError):  # only a cache: a damaged one is rebuilt
+            self._known = (read_record(self._file) or {}).get("files", {})
         self._changed = False
 
     def of(self, files: Mapping[str, Path]) -> str:

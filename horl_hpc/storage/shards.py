@@ -30,7 +30,7 @@ def write_shard(file: Path, tables: Mapping[str, Graphs], images: Iterable[Seque
             for array in _ARRAYS:
                 group[array] = getattr(graphs, array)
         lengths: list[int] = []
-        for encoded in images:
+        for encoded in filter(None, images):
             if not lengths:
                 data = shard.create_dataset(
                     "images/data", (0,), np.uint8, maxshape=(None,), chunks=(_IMAGE_CHUNK_BYTES,)

@@ -1,11 +1,10 @@
 """Model weights on disk. Reading them never runs code."""
 
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
@@ -29,7 +28,9 @@ def read_weights(file: Path) -> dict[str, Tensor]:
         saved = torch.load(file, map_location="cpu", weights_only=True)
         weights = saved.get("model", saved.get("state_dict", saved))
         return {name: tensor.detach() for name, tensor in weights.items()}
-    except (OSError, SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, AttributeError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # torch's unpickler fails on a foreign file with errors of any kind
         raise InputError(
             f"{file}: cannot be read as weights ({type(error).__name__}). "
             "Give a .safetensors file, or a state dict of tensors alone saved by torch."
