@@ -1,11 +1,11 @@
 """Annotations are read and checked at submission; the array job then adds each shard's frames."""
 
-import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,18 +14,21 @@ from horl_hpc.config.names import SPLITS
 from horl_hpc.data.cleaning import clean
 from horl_hpc.data.dataset import DataSet, Video
 from horl_hpc.data.decoding import FrameSource
-from horl_hpc.data.json_lines import write_vocabulary
-from horl_hpc.errors import InputError, abridge
+from horl_hpc.data.json_lines import read_vocabulary, write_vocabulary
+from horl_hpc.errors import HorlError, InputError, abridge
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.pipeline.work import Work
-from horl_hpc.progress import log, progress
-from horl_hpc.storage.files import atomic, read_record, write_record
+from horl_hpc.progress import Advance, log, progress
+from horl_hpc.storage.files import read_record, write_record
 from horl_hpc.storage.shards import read_tables, write_shard
 from horl_hpc.storage.stage_folder import VOCABULARY
 from horl_hpc.structures.graphs import Graphs
 
 PLAN = "plan.json"
 FEWEST_FRAMES_PER_SHARD = 1000
+CHECKING_THREADS = 8  # they mostly wait for the file system
+
+Result = TypeVar("Result")
 
 
 def stage_in(experiment: Experiment, inputs: Path) -> None:
@@ -51,52 +54,57 @@ def stage_in(experiment: Experiment, inputs: Path) -> None:
 
 def run(work: Work) -> None:
     inputs = work.folder.inputs
-    plan: Any = read_record(inputs / PLAN)
-    missing = [name for name in work.place.share(list(plan["sources"])) if not work.folder.has(name)]
-    video_count = sum(len(plan["sources"][name]) for name in missing)
+    plan = read_record(inputs / PLAN)
+    if work.folder.done:  # the other elements needed no help, and the inputs are gone
+        return
+    if plan is None:
+        raise HorlError(f"{inputs / PLAN}: has been removed since submission. Run the experiment again.")
+    # The vocabulary has one writer like any shard, so that no element writes while another publishes.
+    sources: dict[str, list[str]] = plan["sources"] | {VOCABULARY: []}
+    video_count = sum(len(sources[name]) for name in work.place.share(list(sources)) if not work.folder.has(name))
 
-    def encode(source: FrameSource) -> list[bytes] | InputError:
+    def write(file: Path) -> None:
+        if file.name == VOCABULARY:
+            write_vocabulary(file, read_vocabulary(inputs / VOCABULARY))
+            return
+        tables = read_tables(inputs / file.name)
+        clips = zip(sources[file.name], tables["truth"].clips(), strict=False)  # none without pixels
+        videos = [FrameSource(Path(path), truth, plan["first_frame"]) for path, truth in clips]
+        encode = partial(FrameSource.encoded, encoding=work.experiment.data.encoding)
+        write_shard(file, tables, _each(encode, videos, work.place.cpus, advance))
+
+    with progress("decoding videos", video_count) as advance:
+        if work.write_shards(list(sources), write):
+            work.publish(plan["summary"])
+
+
+def _each(
+    action: Callable[[FrameSource], Result], videos: list[FrameSource], threads: int, advance: Advance
+) -> Iterator[Result]:
+    """The results in order. A bad video does not stop the others, so that one message names them all."""
+
+    def attempt(video: FrameSource) -> Result | InputError:
         try:
-            return source.encoded(work.experiment.data.encoding)
+            return action(video)
         except InputError as error:
             return error
 
-    def encoded_videos(sources: list[FrameSource]) -> Iterator[list[bytes]]:
-        problems = []
-        for result in pool.map(encode, sources):
+    problems = []
+    with ThreadPoolExecutor(threads) as pool:
+        for result in pool.map(attempt, videos):
             advance()
             if isinstance(result, InputError):
                 problems.append(str(result))
             else:
                 yield result
-        if problems:
-            raise InputError("\n".join(problems))
-
-    def write(shard: Path) -> None:
-        tables = read_tables(inputs / shard.name)
-        videos = zip(plan["sources"][shard.name], tables["truth"].clips(), strict=False)  # none without pixels
-        sources = [FrameSource(Path(path), truth, plan["first_frame"]) for path, truth in videos]
-        write_shard(shard, tables, encoded_videos(sources))
-
-    with atomic(work.folder.partial / VOCABULARY) as temporary:
-        shutil.copyfile(inputs / VOCABULARY, temporary)
-    with ThreadPoolExecutor(work.place.cpus) as pool, progress("decoding videos", video_count) as advance:
-        if work.write_shards(list(plan["sources"]), write):
-            work.publish(plan["summary"])
+    if problems:
+        raise InputError(abridge(problems, 50, "\n"))
 
 
 def _check_pixels(dataset: DataSet) -> None:
-    sources = [FrameSource(v.pixels, v.truth, dataset.first_frame) for v in dataset.videos if v.pixels]
-    problems = []
-    with ThreadPoolExecutor(8) as pool, progress("checking videos", len(sources)) as advance:
-        for check in [pool.submit(source.check) for source in sources]:
-            try:
-                check.result()
-            except InputError as error:
-                problems.append(str(error))
-            advance()
-    if problems:
-        raise InputError(abridge(problems, 50, "\n"))
+    videos = [FrameSource(v.pixels, v.truth, dataset.first_frame) for v in dataset.videos if v.pixels]
+    with progress("checking videos", len(videos)) as advance:
+        list(_each(FrameSource.check, videos, CHECKING_THREADS, advance))
 
 
 def _shards(videos: list[Video], most: int) -> Iterator[tuple[str, list[Video]]]:
