@@ -16,6 +16,10 @@ class InputError(HorlError):
     exit_code = 2
 
 
+class Diverged(HorlError):
+    """A loss is no longer finite. All ranks raise this together."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to `word`, or else lists them."""
     names = list(choices)

@@ -9,17 +9,17 @@ from horl_hpc.config.names import HELD_OUT_SPLITS, Split
 
 
 @click.command()
-@click.argument("name", metavar="[RUN]", required=False)
+@click.argument("names", metavar="[RUN]...", nargs=-1)
 @json_option
 @out_option
-def status(name: str | None, as_json: bool, out: Path) -> None:
-    """Show the state of each stage. RUN is a run's name or `last`; by default, all runs."""
+def status(names: tuple[str, ...], as_json: bool, out: Path) -> None:
+    """Show the state of each stage. RUN is a run, a sweep or `last`; by default, all runs."""
     from horl_hpc.cli.tables import print_status
     from horl_hpc.pipeline.states import Observer
-    from horl_hpc.storage.runs import all_runs, find_run
+    from horl_hpc.storage.runs import find_runs
 
-    observer = Observer()
-    runs = {run.name: observer.of_run(run) for run in ([find_run(out, name)] if name else all_runs(out))}
+    observer = Observer(patient=True)
+    runs = {run.name: observer.of_run(run) for run in find_runs(out, names)}
     if as_json:
         print_json(
             [
@@ -42,16 +42,19 @@ def status(name: str | None, as_json: bool, out: Path) -> None:
 @json_option
 @out_option
 def report(names: tuple[str, ...], split: Split, videos: bool, as_json: bool, out: Path) -> None:
-    """Show AP50 and recall. RUN is a run's name or `last`; by default, all runs."""
-    from horl_hpc.cli.tables import print_report
+    """Show AP50 and recall. RUN is a run, a sweep or `last`; by default, all runs."""
+    from horl_hpc.cli.tables import print_report, print_standings
     from horl_hpc.pipeline import results
-    from horl_hpc.storage.runs import all_runs, find_run
+    from horl_hpc.pipeline.ranking import standings
+    from horl_hpc.storage.runs import all_sweeps, find_runs
 
-    runs = [find_run(out, name) for name in names] or all_runs(out)
+    runs = find_runs(out, names)
     rows = [row for run in runs for row in (results.video_rows if videos else results.rows)(run, split)]
     if as_json:
         print_json(rows)
     elif rows:
         print_report(rows)
+        for sweep in (sweep for name, sweep in all_sweeps(out).items() if name in names or not names):
+            print_standings(sweep, standings(sweep))
     else:
         click.echo(f"There are no results in {out} yet. `horl status` shows what is on its way.")

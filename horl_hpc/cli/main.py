@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from horl_hpc import __version__
-from horl_hpc.cli import inspecting, running, scoring, tracking
+from horl_hpc.cli import inspecting, managing, running, scoring, tracking
 from horl_hpc.errors import HorlError
 
 
@@ -36,6 +36,12 @@ def main() -> None:
 
 for command in (
     running.run,
+    running.sweep,
+    running.stage,
+    managing.logs,
+    managing.cancel,
+    managing.clean,
+    managing.doctor,
     inspecting.status,
     inspecting.report,
     scoring.evaluate,

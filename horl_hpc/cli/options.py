@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from horl_hpc.config.names import TASKS
+from horl_hpc.config.names import STAGES, TASKS
 
 out_option = click.option(
     "--out",
@@ -15,6 +15,10 @@ out_option = click.option(
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
     help="The folder that holds runs and their results.",
 )
+site_option = click.option(
+    "--site", default="local", show_default=True, help="A site profile: a path or a shipped name."
+)
+stage_choice = click.Choice(STAGES, case_sensitive=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 task_option = click.option("--task", required=True, type=click.Choice(TASKS, case_sensitive=False))
 

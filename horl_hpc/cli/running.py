@@ -1,73 +1,83 @@
-"""horl run"""
+"""horl run, horl sweep, horl stage"""
 
-import tempfile
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from horl_hpc.cli.options import out_option
-from horl_hpc.config.names import STAGES, Stage
+from horl_hpc.cli.options import out_option, site_option, stage_choice
+from horl_hpc.config.names import Stage
 
-if TYPE_CHECKING:
-    from horl_hpc.pipeline.launch import Launch
+wait_option = click.option("--wait", is_flag=True, help="Follow the jobs to their end, and keep MLflow up to date.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Check the input and show the plan, but start nothing.")
+debug_option = click.option("--debug", is_flag=True, help="A few videos and steps, in this process, on one device.")
 
 
 @click.command()
 @click.argument("config")
 @click.argument("overrides", nargs=-1, metavar="[KEY=VALUE]...")
-@click.option("--site", default="local", show_default=True, help="A site profile: a path or a shipped name.")
-@click.option("--until", default="evaluate", type=click.Choice(STAGES, case_sensitive=False), help="The last stage.")
-@click.option("--wait", is_flag=True, help="Follow the submitted jobs to their end.")
-@click.option("--dry-run", is_flag=True, help="Check the input and show the plan, but write and submit nothing.")
-@click.option("--debug", is_flag=True, help="A few videos and steps, in this process, on one device.")
+@site_option
+@click.option("--until", default="evaluate", type=stage_choice, help="The last stage to run.")
+@wait_option
+@dry_run_option
+@debug_option
 @out_option
 def run(
     config: str, overrides: tuple[str, ...], site: str, until: Stage, wait: bool, dry_run: bool, debug: bool, out: Path
 ) -> None:
     """Run or submit the stages of an experiment that are missing.
 
-    CONFIG is a path, or a shipped experiment: demo, action_genome or vidvrd.
+    CONFIG is a path, or a shipped experiment such as demo, action_genome or vidvrd.
     """
-    from horl_hpc.cli.tables import print_report, print_status
-    from horl_hpc.pipeline import experiments, results, waiting
-    from horl_hpc.pipeline.launch import Launch
-    from horl_hpc.pipeline.states import Observer
-    from horl_hpc.pipeline.sync import try_sync
-    from horl_hpc.progress import log
+    from horl_hpc.cli.launching import launch
+    from horl_hpc.pipeline.experiments import load
+    from horl_hpc.pipeline.plan import Plan, Trial
 
-    experiment, profile = experiments.load(config, [*overrides, *["debug=true"] * debug], site, out)
-    launch = Launch(experiment, profile.for_debugging() if experiment.debug else profile, out, until)
-    if dry_run:
-        _print_plan(launch)
-        return
-    if reused := [folder.stage for folder in launch.run.wanted if folder.done]:
-        log.info("Reusing %s.", ", ".join(reused))
-    if launch.site.scheduler == "local":
-        launch.run_here()
-    else:
-        launch.submit()
-        if launch.missing:
-            print_status({launch.run.name: Observer().of_run(launch.run)})
-            if not wait:
-                return
-            waiting.wait_for(launch.run)
-    try_sync(out)
-    waiting.raise_if_unfinished(launch.run)
-    print_report(results.rows(launch.run, "test"))
-    log.info("%s is done. `horl ui` shows its curves.", launch.run.name)
+    experiment, profile = load(config, [*overrides, *["debug=true"] * debug], site, out)
+    launch(Plan([Trial(experiment)], profile, out, until), wait=wait, dry_run=dry_run)
 
 
-def _print_plan(launch: "Launch") -> None:
-    missing = launch.missing
-    if missing and missing[0].stage == "prepare":
-        with tempfile.TemporaryDirectory() as scratch:
-            launch.stage_in("prepare", Path(scratch))
-    click.echo(f"{launch.run.name}, on {launch.site.scheduler}:")
-    for folder in launch.run.wanted:
-        click.echo(f"  {folder.stage:10} {folder.key}  {'to run' if folder in missing else 'reused'}")
-    if launch.site.scheduler == "slurm":
-        submissions = [launch.submission(folder) for folder in missing]
-        for submission in submissions:
-            click.echo(f"\n# ---- {submission.stage} ----\n{submission.script()}")
-        click.echo(f"GPU hours requested: {sum(submission.gpu_hours for submission in submissions):g}")
+@click.command()
+@click.argument("config")
+@click.argument("overrides", nargs=-1, metavar="[KEY=A,B]...")
+@click.option("--file", help="A sweep in YAML: a path, or a shipped one such as horl or learning_rates.")
+@site_option
+@wait_option
+@dry_run_option
+@debug_option
+@out_option
+def sweep(
+    config: str,
+    overrides: tuple[str, ...],
+    file: str | None,
+    site: str,
+    wait: bool,
+    dry_run: bool,
+    debug: bool,
+    out: Path,
+) -> None:
+    """Run every combination of the given values. Stages that trials share run once."""
+    from horl_hpc.cli.launching import launch
+    from horl_hpc.config.sweep import expand
+    from horl_hpc.pipeline.experiments import Loader
+    from horl_hpc.pipeline.plan import Plan, Trial
+
+    shared, variations = expand([*overrides, *["debug=true"] * debug], file)
+    loader = Loader(config, shared, out)
+    trials = [
+        Trial(loader.experiment([layer for _, layer in own.values()]), {key: value for key, (value, _) in own.items()})
+        for own in variations
+    ]
+    launch(Plan(trials, loader.site(site), out), wait=wait, dry_run=dry_run)
+
+
+@click.command()
+@click.argument("name", metavar="RUN")
+@click.argument("stage", type=stage_choice, metavar="STAGE")
+@out_option
+def stage(name: str, stage: Stage, out: Path) -> None:
+    """Compute one stage as a rank of srun or torchrun, after `horl run --site manual`."""
+    from horl_hpc.pipeline.run_manual import run_stage
+    from horl_hpc.storage.runs import find_run
+
+    sys.exit(run_stage(find_run(out, name), stage))

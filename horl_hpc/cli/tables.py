@@ -9,8 +9,10 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from horl_hpc.pipeline.ranking import Standing
 from horl_hpc.pipeline.results import Row
 from horl_hpc.pipeline.states import Status
+from horl_hpc.storage.runs import Sweep
 
 STATE_STYLES = {"done": "green", "running": "cyan", "failed": "bold red", "cancelled": "yellow"}
 AVERAGES = {"recall_by_frame": "by frame", "recall_by_video": "by video"}
@@ -24,7 +26,7 @@ def print_status(runs: dict[str, list[Status]]) -> None:
             folder, state = status.folder, Text(status.state, STATE_STYLES.get(status.state, "dim"))
             table.add_row("" if position else run, folder.stage, folder.key, state, status.job or "")
             if status.error:
-                errors[folder] = f"\n{folder.stage} of {run} failed: {status.error}\nIts log is in {folder.logs}."
+                errors[folder] = f"\n{folder.stage} of {run} failed: {status.error}\n`horl logs {run}` shows its log."
         table.add_section()
     _print(table, *errors.values())
 
@@ -41,6 +43,20 @@ def print_report(rows: list[Row]) -> None:
         recalls = [row for row in of_run if row["metric"] in AVERAGES]
         for protocol in dict.fromkeys(row["protocol"] for row in recalls):
             _print(f"Recall in %, {protocol}:\n", _recall_table([r for r in recalls if r["protocol"] == protocol]))
+
+
+def print_standings(sweep: Sweep, standings: list[Standing]) -> None:
+    if not standings:
+        return
+    keys = list(standings[0].values)
+    table = _table(*keys, Column("recall", justify="right"), Column("std", justify="right"), "runs")
+    for standing in standings:
+        spread = "" if standing.spread is None else f"{100 * standing.spread:.2f}"
+        table.add_row(
+            *(str(standing.values[key]) for key in keys), f"{100 * standing.mean:.2f}", spread, " ".join(standing.runs)
+        )
+    _print(Text(f"\n{sweep.name}: best first, by validation videos", "bold"))
+    _print("Recall by frame in %, averaged over the tasks, protocols and K of its runs, and then over seeds:\n", table)
 
 
 def print_scores(title: str, scores: dict[str, Any]) -> None:

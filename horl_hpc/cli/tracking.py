@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import sys
-import time
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,23 +12,21 @@ import click
 from horl_hpc.cli.options import out_option
 from horl_hpc.errors import HorlError
 
-SECONDS_BETWEEN_SYNCS = 15
-
 
 @click.command()
 @click.option("--watch", is_flag=True, help="Keep syncing, for live curves, until interrupted.")
+@click.option("--tracking-uri", help="Write to this store, whichever the runs were submitted with.")
 @out_option
-def sync(watch: bool, out: Path) -> None:
+def sync(watch: bool, tracking_uri: str | None, out: Path) -> None:
     """Write all runs to MLflow. Doing so again duplicates nothing."""
-    from horl_hpc.pipeline import sync as syncing
+    from horl_hpc.pipeline import sync as mlflow
     from horl_hpc.storage.runs import find_run
 
     find_run(out, "last")
-    syncing.sync(out)
-    with suppress(KeyboardInterrupt):
-        while watch:
-            time.sleep(SECONDS_BETWEEN_SYNCS)
-            syncing.try_sync(out)
+    (mlflow.try_sync if watch else mlflow.sync)(out, tracking_uri)
+    if watch:
+        with mlflow.syncing(out, tracking_uri), suppress(KeyboardInterrupt):
+            threading.Event().wait()
 
 
 @click.command()
@@ -36,20 +34,19 @@ def sync(watch: bool, out: Path) -> None:
 @out_option
 def ui(port: int, out: Path) -> None:
     """Serve MLflow's pages on this machine's loopback address, and keep them up to date."""
-    from horl_hpc.pipeline.sync import try_sync
+    from horl_hpc.pipeline import sync as mlflow
     from horl_hpc.storage.runs import find_run
-    from horl_hpc.tracking.mlflow_store import server_command
+    from horl_hpc.tracking.mlflow_store import own_uri, server_command
 
     find_run(out, "last")
-    try_sync(out)
+    mlflow.sync(out, own_uri(out))  # first, as two processes cannot create the store at once
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the server ends with us
-    with subprocess.Popen(server_command(out, port), cwd=out) as server, suppress(KeyboardInterrupt):
+    with subprocess.Popen(server_command(out, port), cwd=out) as server, mlflow.syncing(out, own_uri(out)):
         click.echo(f"MLflow is starting at http://127.0.0.1:{port}. Press Ctrl-C to stop.")
         try:
-            while server.poll() is None:
-                with suppress(subprocess.TimeoutExpired):
-                    server.wait(SECONDS_BETWEEN_SYNCS)
-                try_sync(out)
+            server.wait()
+        except KeyboardInterrupt:
+            return
         finally:
             server.terminate()
-        raise HorlError(f"The MLflow server stopped. If port {port} is taken, give another with --port.")
+    raise HorlError(f"The MLflow server stopped. If port {port} is taken, give another with --port.")

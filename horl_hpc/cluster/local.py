@@ -1,6 +1,7 @@
-"""Runs a stage on this machine."""
+"""Runs ranks on this machine."""
 
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -10,11 +11,14 @@ from pathlib import Path
 
 import torch
 import torch.multiprocessing as mp
+from torch.multiprocessing.spawn import ProcessExitedException
 
 from horl_hpc.config.site import Device, Resources
+from horl_hpc.distributed import stopping
 from horl_hpc.distributed.placement import Placement, usable_cpus
 from horl_hpc.distributed.world import pick_device
-from horl_hpc.errors import HorlError
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def rank_count(resources: Resources, device: Device) -> int:
@@ -27,25 +31,32 @@ def rank_count(resources: Resources, device: Device) -> int:
     return ranks
 
 
-def run_here(job: Callable[[Placement], None], resources: Resources, device: Device, code: Path) -> None:
-    """One rank runs in this process. Several are spawned, and import the package from `code`."""
+def run_here(payload: Callable[[Placement], int], resources: Resources, device: Device, code: Path) -> int:
+    """One rank runs in this process. Several are spawned, and import the package from `code`. Returns the status."""
     ranks = rank_count(resources, device)
     place = Placement(cpus=resources.cpus_per_task or max(usable_cpus() // ranks, 1), ranks=ranks)
     if ranks == 1:
-        job(place)
-        return
-    with tempfile.TemporaryDirectory() as meeting:
-        place = replace(place, rendezvous=f"file://{meeting}/ranks")
+        return payload(place)
+    with stopping.unsaved_work(), tempfile.TemporaryDirectory() as meeting:
         sys.path.insert(0, str(code))
+        arguments = payload, replace(place, rendezvous=f"file://{meeting}/ranks")
+        group = mp.start_processes(_rank, arguments, ranks, join=False)  # type: ignore[attr-defined,no-untyped-call]
+        sys.path.remove(str(code))
+        status = 0
         try:
-            mp.start_processes(_rank, (job, place), ranks)  # type: ignore[attr-defined,no-untyped-call]
-        except mp.ProcessExitedException as error:  # type: ignore[attr-defined]
-            raise HorlError(str(error)) from None
-        finally:
-            sys.path.remove(str(code))
+            while not group.join(timeout=0.2):
+                for process in group.processes if stopping.requested() else ():
+                    process.terminate()  # which asks it to save first
+        except ProcessExitedException as error:
+            status = error.exit_code
+    if stopping.requested():
+        raise stopping.Stopped
+    return status
 
 
-def _rank(rank: int, job: Callable[[Placement], None], place: Placement) -> None:
+def _rank(rank: int, payload: Callable[[Placement], int], place: Placement) -> None:
     for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         os.environ.setdefault(variable, socket.if_indextoname(1))  # the loopback interface
-    job(replace(place, rank=rank, local_rank=rank))
+    with stopping.watch(STOP_SIGNALS, lambda number: 128 + number):
+        status = payload(replace(place, rank=rank, local_rank=rank))
+    sys.exit(status)

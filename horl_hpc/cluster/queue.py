@@ -1,10 +1,10 @@
 """Asks SLURM about jobs, and cancels them."""
 
+import re
 import subprocess
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 
-from horl_hpc.config.names import STAGES, Stage
+from horl_hpc.config.names import STAGES
 from horl_hpc.errors import HorlError
 
 ENDED = {
@@ -13,30 +13,32 @@ ENDED = {
 }
 
 
-def job_name(stage: Stage) -> str:
-    return f"horl-{stage}"
+def job_name(purpose: str) -> str:
+    return f"horl-{purpose}"
 
 
-def job_states() -> dict[str, set[str]]:
-    """The states of each job's elements, for all jobs of ours that SLURM still remembers, in one query."""
-    names = ",".join(map(job_name, STAGES))
-    states = defaultdict(set)
-    for line in _call("squeue", "--noheader", "--all", "--states=all", f"--name={names}", "--format=%F %T"):
-        job, state = line.split()
-        states[job].add(state)
-    return dict(states)
+def job_states() -> dict[str, str]:
+    """By id, such as 123 or 124_7, for all jobs of ours that SLURM still remembers. It takes one query."""
+    names = ",".join(map(job_name, (*STAGES, "doctor")))
+    listing = _call("squeue", "--noheader", "--all", "--array", "--states=all", f"--name={names}", "--format=%i %T")
+    return dict(line.split() for line in listing.splitlines())
 
 
-def cancel(jobs: Sequence[str]) -> None:
+def largest_array() -> int:
+    setting = re.search(r"^MaxArraySize\s*=\s*(\d+)", _call("scontrol", "show", "config"), re.MULTILINE)
+    return max(int(setting[1]), 1) if setting else 1000
+
+
+def cancel(jobs: Collection[str]) -> None:
     if jobs:
         _call("scancel", "--quiet", *jobs)
 
 
-def _call(*command: str) -> list[str]:
+def _call(*command: str) -> str:
     try:
         finished = subprocess.run(command, capture_output=True, text=True, check=False)
     except OSError as error:
         raise HorlError(f"{command[0]} cannot be run ({error.strerror}). Use a SLURM login node.") from None
     if finished.returncode:
         raise HorlError(f"{command[0]} failed: {finished.stderr.strip()}")
-    return finished.stdout.splitlines()
+    return finished.stdout

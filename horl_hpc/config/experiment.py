@@ -23,7 +23,8 @@ class Train(Settings):
     clip_norm: NonNegative = 10.0  # 0 is off
     max_steps: Count | None = None
     seed: Seed | None = None
-    strategy: Annotated[Literal["ddp"], AnyCase] = "ddp"
+    strategy: Annotated[Literal["ddp", "zero1", "zero2", "zero3"], AnyCase] = "ddp"
+    profile: bool = False
 
 
 class Trainable(Settings):
@@ -112,7 +113,7 @@ class Experiment(Settings):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     seed: Seed = 0
     precision: Annotated[Precision, AnyCase] = "mixed"
-    debug: bool = False
+    debug: Annotated[bool, Field(strict=True)] = False
     reuse: str | None = None  # RUN/STAGE
     data: SerializeAsAny[DataSettings]
     detector: DetectorSettings = DetectorSettings()

@@ -1,73 +1,95 @@
 """Where an experiment runs. Nothing here changes a result's key."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from horl_hpc.config.base import AnyCase, Count, Settings, Whole
+from horl_hpc.config.base import AnyCase, Count, NonNegative, Settings, Whole
 from horl_hpc.config.layers import merged, read_layers, validated
-from horl_hpc.config.names import GPU_STAGES, TRAINING_STAGES, Stage
+from horl_hpc.config.names import ARRAY_STAGES, GPU_STAGES, TRAINING_STAGES, Stage
 from horl_hpc.config.yaml_files import Layer
 
 Device = Literal["auto", "cpu", "cuda"]
-OWN_FLAGS = ("array", "dependency", "error", "job-name", "nodes", "ntasks", "ntasks-per-node", "output", "time")
+
+# horl finds its jobs, their logs and each other by these. A stage's `nodes` and `array` set those two.
+OWN_FLAGS = ("array", "dependency", "error", "job-name", "nodes", "open-mode", "output", "signal")
 
 
 def _duration(value: Any) -> Any:
-    if not (isinstance(value, str) and re.fullmatch(r"([0-9]+-)?[0-9]+:[0-5][0-9]:[0-5][0-9]", value)):
+    written = isinstance(value, str) and re.fullmatch(r"([0-9]+-)?[0-9]+:[0-5][0-9]:[0-5][0-9]", value)
+    if not written or not value.strip("0:-"):
         raise ValueError("should be a duration such as 12:00:00 or 2-00:00:00")
     return value
 
 
 def _flags(flags: dict[str, Any]) -> dict[str, Any]:
-    named = {name.removeprefix("--").replace("_", "-"): value for name, value in flags.items()}
+    named = {name.removeprefix("--").replace("_", "-").lower(): value for name, value in flags.items()}
     for name, value in named.items():
         if not re.fullmatch("[a-z][a-z0-9-]+", name):
             raise ValueError(f"{name!r} should be the long name of an sbatch flag, such as partition")
         if name in OWN_FLAGS:
-            raise ValueError(f"{name} is set by horl; see the stage's resources in docs/slurm.md")
-        if not isinstance(value, str | int | None) or not str(value).isprintable():
-            raise ValueError(f"{name} should be one line of text, a whole number, true or null")
+            raise ValueError(f"horl sets {name} itself: leave it out, and see the stages' keys in docs/slurm.md")
+        if not isinstance(value, str | int | None) or not str(value).isprintable() or "\\" in str(value):
+            raise ValueError(f"{name} should be one line of text without backslashes, a whole number, true or null")
     return named
 
 
+def _without_password(uri: str) -> str:
+    if urlsplit(uri).password:
+        raise ValueError("it would be stored with the run: set MLFLOW_TRACKING_USERNAME and _PASSWORD instead")
+    return uri
+
+
 Flags = Annotated[dict[str, Any], AfterValidator(_flags)]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
 class Resources(Settings):
     nodes: Count = 1
     gpus_per_node: Whole | None = None  # None: all that are here, or one on SLURM
     cpus_per_task: Count | None = None  # None: a share of all that are here, or the scheduler's default
+    loader_workers: Whole | None = None  # None: a GPU rank's spare CPUs, and none for a CPU rank
     time: Annotated[str, BeforeValidator(_duration)] = "04:00:00"
     array: Annotated[Count, Field(le=1000)] = 1
     sbatch: Flags = Field(default_factory=dict)
 
 
 class Site(Settings):
-    scheduler: Annotated[Literal["local", "slurm"], AnyCase] = "local"
+    scheduler: Annotated[Literal["local", "slurm", "manual"], AnyCase] = "local"
     device: Annotated[Device, AnyCase] = "auto"
+    stages: dict[Literal["default", Stage], Resources] = Field(default_factory=dict)
+    checkpoint_minutes: NonNegative = 15
+    local_scratch: str | None = None  # a folder on each node's own disk; variables are expanded there
+    tracking_uri: Annotated[str, AfterValidator(_without_password)] | None = None
+
     sbatch: Flags = Field(default_factory=dict)
     gpu_flag: Annotated[Literal["gres", "gpus-per-node"], AnyCase] | None = "gres"
     gpu_type: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
-    setup: tuple[str, ...] = ()  # shell lines that run before each job
-    stages: dict[Literal["default", Stage], Resources] = Field(default_factory=dict)
+    modules: tuple[str, ...] = ()
+    env: dict[VariableName, str] = Field(default_factory=dict)
+    setup: tuple[str, ...] = ()  # shell lines, and the only setting that the shell interprets
+    container: tuple[str, ...] = ()  # the words of a command that each rank is started under
+    python: str | None = None  # None: the one that submits
+    warning_seconds: Count = 180  # before the time limit
+    max_requeues: Whole = 20
+    max_jobs: Annotated[Count, Field(ge=6)] = 1000  # queued by one command, each element of an array counted
+    concurrency: Count = 32  # trials that run one stage at a time
 
     def for_debugging(self) -> "Site":
         """This machine, and one device."""
-        return Site(device=self.device, stages={"default": Resources(gpus_per_node=1)})
+        return Site(device=self.device, tracking_uri=self.tracking_uri, stages={"default": Resources(gpus_per_node=1)})
 
     def resources(self, stage: Stage) -> Resources:
         """The stage's own values over the defaults, less those that this kind of stage cannot use."""
         default, own = (self.stages.get(name, Resources()) for name in ("default", stage))
-        values = default.model_dump(exclude_unset=True)
-        if stage not in GPU_STAGES:
-            values["gpus_per_node"] = 0
+        values = default.model_dump(exclude_unset=True) | ({} if stage in GPU_STAGES else {"gpus_per_node": 0})
         values |= own.model_dump(exclude_unset=True)
-        values["array" if stage in TRAINING_STAGES else "nodes"] = 1
-        if stage == "evaluate":
-            values["array"] = 1
+        values |= {} if stage in TRAINING_STAGES else {"nodes": 1}
+        values |= {} if stage in ARRAY_STAGES else {"array": 1}
         return Resources.model_validate(values | {"sbatch": self.sbatch | default.sbatch | own.sbatch})
 
 
@@ -77,4 +99,6 @@ def load_site(name: str, overrides: Sequence[Layer] = ()) -> Site:
         Layer({"site": layer.values}, {("site", *path): place for path, place in layer.places.items()})
         for layer in read_layers(name, "slurm")
     ] + list(overrides)
+    if uri := os.environ.get("MLFLOW_TRACKING_URI"):
+        layers.insert(0, Layer({"site": {"tracking_uri": uri}}, {("site", "tracking_uri"): "MLFLOW_TRACKING_URI"}))
     return validated(Site, merged(layers)["site"], layers, ("site",))

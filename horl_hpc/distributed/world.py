@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+import torch.utils.deterministic
 from torch import Tensor
 
 from horl_hpc.config.experiment import Precision
@@ -28,6 +29,7 @@ class World:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     bf16: bool = False
     loader_workers: int = 0
+    hosts: Any = None  # a process group that works in host memory, so that using it never waits for a GPU
 
     @property
     def is_first(self) -> bool:
@@ -36,6 +38,10 @@ class World:
     def alone(self) -> "World":
         """The same device, for work that this rank does by itself."""
         return replace(self, rank=0, size=1)
+
+    def at(self, precision: Precision) -> "World":
+        native = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        return replace(self, bf16=precision == "bf16" or (precision == "mixed" and native))
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
@@ -49,15 +55,22 @@ class World:
             dist.all_reduce(tensor)
         return tensor
 
+    def any(self, *flags: bool) -> list[bool]:
+        """For each flag, whether it is set on any rank."""
+        votes = torch.tensor(flags, dtype=torch.int32)
+        if self.size > 1:
+            dist.all_reduce(votes, group=self.hosts)
+        return [count > 0 for count in votes.tolist()]
+
     def gather(self, item: Item) -> list[Item]:
         """Every rank's item, on every rank."""
         items = [item] * self.size
         if self.size > 1:
-            dist.all_gather_object(items, item)
+            dist.all_gather_object(items, item, group=self.hosts)
         return items
 
     def barrier(self) -> None:
-        self.sum(torch.zeros(1, device=self.device)).item()
+        self.any(False)
 
 
 def pick_device(wanted: Device, local_rank: int) -> torch.device:
@@ -72,31 +85,39 @@ def pick_device(wanted: Device, local_rank: int) -> torch.device:
 
 
 @contextmanager
-def join_world(place: Placement, wanted: Device, precision: Precision, *, together: bool) -> Iterator[World]:
-    """Take this rank's device and, if `together`, join the other ranks."""
+def join_world(place: Placement, wanted: Device, workers: int | None = None) -> Iterator[World]:
+    """Take this rank's device, and join the other ranks."""
     device = pick_device(wanted, place.local_rank)
     on_gpu = device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
     torch.set_num_threads(1 if on_gpu else place.cpus)
-    native_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-    world = World(
-        rank=place.rank if together else 0,
-        size=place.ranks if together else 1,
-        device=device,
-        bf16=precision == "bf16" or (precision == "mixed" and native_bf16),
-        loader_workers=min(place.cpus - 1, MOST_LOADER_WORKERS) if on_gpu else 0,
-    )
-    if world.size > 1:
+    # On CPU this costs next to nothing, and makes a resumed run equal an unbroken one bit for bit.
+    torch.use_deterministic_algorithms(not on_gpu)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    if place.ranks > 1:
         dist.init_process_group(
             "nccl" if on_gpu else "gloo",
             init_method=place.rendezvous,
-            rank=world.rank,
-            world_size=world.size,
+            rank=place.rank,
+            world_size=place.ranks,
             timeout=TIMEOUT,
             device_id=device if on_gpu else None,
         )
-    yield world
-    if world.size > 1:
+    if workers is None:
+        workers = min(place.cpus - 1, MOST_LOADER_WORKERS) if on_gpu else 0
+    yield World(
+        rank=place.rank,
+        size=place.ranks,
+        device=device,
+        loader_workers=workers,
+        hosts=dist.new_group(backend="gloo", timeout=TIMEOUT) if on_gpu and place.ranks > 1 else None,
+    )
+    if place.ranks > 1:
         dist.destroy_process_group()
+
+
+def lost_a_rank(error: BaseException) -> bool:
+    """Whether this error only says that another rank has gone."""
+    return isinstance(error, dist.DistError) or (isinstance(error, RuntimeError) and "gloo" in str(error))

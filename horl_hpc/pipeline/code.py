@@ -17,6 +17,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 NOT_IN_KEYS = ("horl_hpc.config.", "horl_hpc.errors", "horl_hpc.progress", "horl_hpc.pipeline.registry")
 
 
+@cache
 def code_digest(*modules: str) -> str:
     """A digest of these modules and all that they import from this package, comments and layout aside."""
     found: dict[str, str] = {}
@@ -29,6 +30,7 @@ def code_digest(*modules: str) -> str:
     return digest(found)
 
 
+@cache
 def describe() -> dict[str, str]:
     version = {"version": __version__, "snapshot": digest(_sources())}
     return version | ({"commit": commit} if (commit := _commit()) else {})

@@ -26,19 +26,33 @@ DEBUG_VALUES: dict[str, Any] = {
 }
 
 
+class Loader:
+    """Reads an experiment's files once, for any number of variations."""
+
+    def __init__(self, config: str, overrides: Sequence[Layer], out: Path) -> None:
+        self._name, self._files, self._out = Path(config).stem, read_layers(config, "configs"), out
+        self._for_site = [layer for layer in overrides if "site" in layer.values]
+        self._typed = [layer for layer in overrides if "site" not in layer.values]
+        self._debug = merged([*self._files, *self._typed]).get("debug") is True
+
+    def experiment(self, variation: Sequence[Layer] = ()) -> Experiment:
+        typed = [*self._typed, *variation]
+        layers = [*self._files, *typed, *([Layer(DEBUG_VALUES, {})] if self._debug else [])]
+        for section in MODEL_SECTIONS:
+            layers = _without_other_models_tuning(layers, section)
+        values = {"name": self._name} | merged(layers)
+        if values.get("reuse") is not None:
+            values |= _reused_sections(str(values["reuse"]), self._out, typed)
+        return build_experiment(values, layers)
+
+    def site(self, name: str) -> Site:
+        site = load_site(name, self._for_site)
+        return site.for_debugging() if self._debug else site
+
+
 def load(config: str, overrides: Sequence[str], site: str, out: Path) -> tuple[Experiment, Site]:
-    typed = [parse_override(text) for text in overrides]
-    site_overrides = [layer for layer in typed if "site" in layer.values]
-    typed = [layer for layer in typed if "site" not in layer.values]
-    layers = [*read_layers(config, "configs"), *typed]
-    for section in MODEL_SECTIONS:
-        layers = _without_other_models_tuning(layers, section)
-    if merged(layers).get("debug"):
-        layers.append(Layer(DEBUG_VALUES, {}))
-    values = {"name": Path(config).stem} | merged(layers)
-    if values.get("reuse") is not None:
-        values |= _reused_sections(str(values["reuse"]), out, typed)
-    return build_experiment(values, layers), load_site(site, site_overrides)
+    loader = Loader(config, [parse_override(text) for text in overrides], out)
+    return loader.experiment(), loader.site(site)
 
 
 def build_experiment(values: dict[str, Any], layers: Sequence[Layer] = ()) -> Experiment:

@@ -21,6 +21,17 @@ def rows(run: Run, split: Split) -> list[Row]:
     return [row for stage in run.keys for row in stage_rows(run, stage) if row["split"] == split]
 
 
+def final_rows(run: Run) -> list[Row]:
+    """Those of the last model in the pipeline, which is what the run as a whole achieves."""
+    return [row for row in stage_rows(run, "evaluate") if row["model"] == run.config["temporal"]["model"]]
+
+
+def validation_score(run: Run) -> float | None:
+    """What trials are ranked by: the last model's recall by frame, averaged over tasks, protocols and K."""
+    values = [r["value"] for r in final_rows(run) if (r["split"], r["metric"]) == ("validation", "recall_by_frame")]
+    return sum(values) / len(values) if values else None
+
+
 def video_rows(run: Run, split: Split) -> list[Row]:
     """Each video's mean recall over its frames."""
     record = read_record(run.folders["evaluate"].result / VIDEO_RECALLS) or {"rows": []}

@@ -1,13 +1,16 @@
 """The state of each stage, from its folder and at most one question to the scheduler."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import Timeout
 
 from horl_hpc.cluster.queue import ENDED, job_states
+from horl_hpc.errors import HorlError
+from horl_hpc.progress import log
+from horl_hpc.storage.attempts import Attempt
 from horl_hpc.storage.runs import Run
 from horl_hpc.storage.stage_folder import StageFolder
 
@@ -18,48 +21,83 @@ State = Literal["waiting", "queued", "running", "done", "failed", "cancelled"]
 class Status:
     folder: StageFolder
     state: State
-    job: str | None = None  # SLURM's id
-    alive: bool = False  # a process or a queued job stands for it; an array lives on after an element fails
+    claim: dict[str, Any] = field(default_factory=dict)  # of the latest attempt
+    live: dict[str, str] = field(default_factory=dict)  # its jobs that have not ended, and their states
     error: str | None = None
     exit_code: int = 1
 
+    @property
+    def job(self) -> str | None:
+        return self.claim.get("id")
+
+    @property
+    def on_its_way(self) -> bool:
+        return self.state in ("queued", "running")
+
 
 class Observer:
-    """One look at things. Take a new one to look again."""
+    """One look at things. Take a new one to look again.
 
-    def __init__(self) -> None:
-        self._asked = time.time()
+    If the scheduler does not answer, a `patient` observer takes its jobs to be where they last were.
+    """
 
-    @cached_property
-    def _queue(self) -> dict[str, set[str]]:
-        return job_states()
+    def __init__(self, *, patient: bool = False) -> None:
+        self._patient = patient
+        self._seen: dict[StageFolder, Status] = {}
 
     def of_run(self, run: Run) -> list[Status]:
-        return [self.of(folder) for folder in run.folders.values()]
+        statuses: list[Status] = []
+        for status in map(self.of, run.folders.values()):
+            # A local run claims each stage as it reaches it, so a later one may still show an earlier attempt.
+            outdated = not status.job and status.state != "done" and any(s.on_its_way for s in statuses)
+            statuses.append(Status(status.folder, "waiting") if outdated else status)
+        return statuses
 
     def of(self, folder: StageFolder) -> Status:
-        claim = folder.read("job")
-        job = claim["id"] if claim else None
-        if folder.done or claim is None:
-            return Status(folder, "done" if folder.done else "waiting", job)
-        if job and claim["time"] > self._asked:
-            return Status(folder, "queued", job, alive=True)  # newer than our copy of the queue
-        states = self._queue.get(job, set()) if job else set()
-        alive = bool(states - ENDED) if job else _is_held(folder)
-        # Read after the scheduler's answer, as a job may have ended since.
-        failure, started = folder.read("failure"), folder.read("started")
+        if folder not in self._seen:
+            self._seen[folder] = self._look(folder)
+        return self._seen[folder]
+
+    def _look(self, folder: StageFolder) -> Status:
+        latest = Attempt.latest(folder)
+        if latest is None or folder.done:
+            return Status(folder, "done" if folder.done else "waiting", latest[1] if latest else {})
+        attempt, claim = latest
+        jobs = self._slurm_jobs(claim) if claim["id"] else {"local": "RUNNING"} if _is_held(folder) else {}
+        live = {job: state for job, state in jobs.items() if state not in ENDED}
+        # Read only now, as a job may have ended since the scheduler was asked.
         if folder.done:
-            return Status(folder, "done", job)
-        if failure:
-            return Status(folder, "failed", job, alive, failure["message"], failure["exit_code"])
-        if alive:
-            running = bool(states & {"RUNNING", "COMPLETING"}) if job else started
-            return Status(folder, "running" if running else "queued", job, alive)
-        causes = states - {"COMPLETED", "CANCELLED"}
-        if not causes and (not started or "CANCELLED" in states or folder.read("cancelled") is not None):
-            return Status(folder, "cancelled", job)
-        how = f"as {', '.join(sorted(causes))}" if causes else "without a result, perhaps killed"
-        return Status(folder, "failed", job, error=f"It ended {how}.")
+            return Status(folder, "done", claim)
+        if failure := attempt.read("failed"):
+            return Status(folder, "failed", claim, live, failure["message"], failure["exit_code"])
+        if attempt.read("cancelled"):
+            return Status(folder, "cancelled", claim, live)
+        causes = set(jobs.values()) & ENDED - {"COMPLETED", "CANCELLED"}
+        if live and not causes:
+            running = attempt.started and set(live.values()) != {"PENDING"}
+            return Status(folder, "running" if running else "queued", claim, live)
+        if not causes and (not attempt.started or "CANCELLED" in jobs.values()):
+            return Status(folder, "cancelled", claim)
+        ending = f"SLURM ended it as {', '.join(sorted(causes))}." if causes else "It ended without a result."
+        lost = "One of its ranks" if attempt.read("lost a rank") else "It"
+        return Status(folder, "failed", claim, live, f"{ending} {lost} left no error, so it may have been killed.")
+
+    def _slurm_jobs(self, claim: dict[str, Any]) -> dict[str, str]:
+        asked, queue = self._queue
+        if queue is None or claim["queued"] > asked:
+            return dict.fromkeys(claim["jobs"], "UNKNOWN")
+        return {job: queue[job] for job in claim["jobs"] if job in queue}
+
+    @cached_property
+    def _queue(self) -> tuple[float, dict[str, str] | None]:
+        asked = time.time()
+        try:
+            return asked, job_states()
+        except HorlError as error:
+            if not self._patient:
+                raise
+            log.warning("%s Unfinished jobs are shown as they were last seen.", error)
+            return asked, None
 
 
 def _is_held(folder: StageFolder) -> bool:

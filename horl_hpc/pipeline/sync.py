@@ -1,49 +1,106 @@
-"""Describes runs to MLflow: a parent for each run, and a child for each stage that has begun."""
+"""Describes runs to MLflow: a parent for each run with a child for each stage, and above them their sweep."""
 
+import threading
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from horl_hpc.config.names import SECTIONS
-from horl_hpc.pipeline.results import stage_rows
+from horl_hpc.errors import HorlError
+from horl_hpc.pipeline.ranking import standings
+from horl_hpc.pipeline.results import Row, final_rows, stage_rows, validation_score
 from horl_hpc.pipeline.states import Observer, Status
 from horl_hpc.progress import log
-from horl_hpc.storage.fingerprints import digest
-from horl_hpc.storage.runs import Run, all_runs
-from horl_hpc.storage.stage_folder import MANIFEST
+from horl_hpc.storage.runs import CONFIG, Run, Sweep, all_runs, all_sweeps
+from horl_hpc.storage.stage_folder import MANIFEST, StageFolder
 from horl_hpc.tracking.entries import Entry
 
 MLFLOW_STATUSES = {"done": "FINISHED", "failed": "FAILED", "cancelled": "KILLED", "running": "RUNNING"}
+SECONDS_BETWEEN_SYNCS = 15
+LOCK_SECONDS = 300
 
 
-def sync(out: Path) -> None:
+def sync(out: Path, uri: str | None = None) -> None:
+    """Each run goes to the store that it was submitted with, unless `uri` names one for all."""
     from horl_hpc.tracking import mlflow_store
 
-    with FileLock(out / ".mlflow.lock"):
-        observer = Observer()
-        experiments = defaultdict(list)
-        for run in all_runs(out):
-            experiments[run.config["name"]].append(_parent(run, observer.of_run(run)))
-        mlflow_store.write(out, experiments)
+    with FileLock(out / ".mlflow.lock", timeout=LOCK_SECONDS):
+        observer = Observer(patient=True)
+        entries = [(run, _run_entry(run, observer, run.id, set())) for run in all_runs(out) if not run.only_in_sweeps]
+        entries += [(runs[0], _sweep_entry(s, runs, observer)) for s in all_sweeps(out).values() if (runs := s.runs())]
+        stores: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+        for run, entry in entries:
+            stores[uri or run.site.get("tracking_uri") or mlflow_store.own_uri(out)][run.config["name"]].append(entry)
+        problems = []
+        for store, experiments in stores.items():
+            try:
+                mlflow_store.write(store, out, experiments)
+            except Exception as error:  # one store's outage must not hold up another
+                problems.append(f"{store} was not updated: {str(error).splitlines()[0][:300]}")
+    if problems:
+        raise HorlError("\n".join([*problems, "Nothing is lost: the metrics are on disk, and `horl sync` catches up."]))
 
 
-def try_sync(out: Path) -> None:
-    """Trouble with tracking never fails a run: the metrics stay on disk for the next sync."""
+def try_sync(out: Path, uri: str | None = None) -> None:
+    """Trouble with tracking never fails a run."""
     try:
-        sync(out)
+        sync(out, uri)
     except Exception as error:
-        log.warning("MLflow was not updated (%s). Nothing is lost: `horl sync` catches up.", error)
+        log.warning("MLflow: %s", error)
 
 
-def _parent(run: Run, statuses: list[Status]) -> Entry:
-    identity = f"{run.name}/{digest(run.keys)}"
-    children = [child for status in statuses if (child := _child(run, identity, status))]
-    states = [status.state for status in statuses[: len(run.wanted)]]
-    state = next((worst for worst in ("failed", "cancelled") if worst in states), "running")
-    if set(states) == {"done"}:
-        state = "done"
+@contextmanager
+def syncing(out: Path, uri: str | None = None) -> Iterator[None]:
+    """Keep MLflow up to date while the block runs, without ever holding it up."""
+    ended = threading.Event()
+
+    def keep_syncing() -> None:
+        while not ended.wait(SECONDS_BETWEEN_SYNCS):
+            try_sync(out, uri)
+
+    threading.Thread(target=keep_syncing, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+def _sweep_entry(sweep: Sweep, runs: list[Run], observer: Observer) -> Entry:
+    shown: set[StageFolder] = set()  # a stage that trials share stands under the first of them
+    trials = [_run_entry(run, observer, f"{sweep.id}/{run.id}", shown) for run in runs]
+    statuses = {trial.status for trial in trials}
+    status = next(status for status in ("RUNNING", "FAILED", "KILLED", "FINISHED") if status in statuses)
+    ranked = standings(sweep) if status != "RUNNING" else []
+    keys = dict.fromkeys(key for values in sweep.trials.values() for key in values)
+    return Entry(
+        identity=sweep.id,
+        name=sweep.name,
+        status=status,
+        started=min(trial.started for trial in trials),
+        ended=None if status == "RUNNING" else max(trial.ended or 0 for trial in trials),
+        params={"trials": len(sweep.trials), "swept": ", ".join(keys)},
+        tags={"horl.kind": "sweep"} | ({"horl.best": ranked[0].runs[0]} if ranked else {}),
+        metrics={"best_validation_score": ranked[0].mean} if ranked else {},
+        children=trials,
+    )
+
+
+def _run_entry(run: Run, observer: Observer, identity: str, shown: set[StageFolder]) -> Entry:
+    statuses = observer.of_run(run)
+    children = [child for s in statuses if s.folder not in shown and (child := _stage_entry(run, identity, s))]
+    shown.update(run.folders.values())
+    states = {status.state for status in statuses[: len(run.wanted)]}
+    state = "done" if states == {"done"} else next((s for s in ("failed", "cancelled") if s in states), "running")
+    # Under names that leave out the model, so that runs of different models can be compared.
+    metrics = _named(stage_rows(run, "detector") if "detector" in run.keys else ()) | _named(
+        row | {"model": None} for row in final_rows(run)
+    )
+    if (score := validation_score(run)) is not None:
+        metrics["validation_score"] = score
     return Entry(
         identity=identity,
         name=run.name,
@@ -51,43 +108,37 @@ def _parent(run: Run, statuses: list[Status]) -> Entry:
         started=run.submitted,
         ended=None if state == "running" else max([run.submitted, *(child.ended or 0 for child in children)]),
         params=run.config,
-        tags=_code_tags(run.code),
-        metrics={name: value for stage in run.keys for name, value in _named(stage_rows(run, stage)).items()},
-        artifacts=(run.path / "config.yaml",),
+        tags={"horl.kind": "run"} | _code_tags(run.code),
+        metrics=metrics,
+        artifacts=(run.path / CONFIG,),
         children=children,
     )
 
 
-def _child(run: Run, parent: str, status: Status) -> Entry | None:
-    folder, section = status.folder, SECTIONS[status.folder.stage]
-    started, claim = folder.read("started"), folder.read("job")
-    if not started or not claim or status.state not in MLFLOW_STATUSES:
+def _stage_entry(run: Run, parent: str, status: Status) -> Entry | None:
+    folder, started = status.folder, status.folder.read("started")
+    if not started or not status.claim:
         return None
     metrics, ended = {}, None
     if status.state == "done":
         metrics = folder.summary().get("metrics", {}) | _named(stage_rows(run, folder.stage))
         ended = (folder.result / MANIFEST).stat().st_mtime
-    elif status.state != "running":
-        ended = (folder.read("failure") or started)["time"]
-    facts: dict[str, Any] = started | {
-        "stage": folder.stage,
-        "key": folder.key,
-        "job": status.job,
-        "computed_for": claim["run"],
-    }
-    began = facts.pop("time")
+    elif not status.on_its_way:
+        ended = max(started["time"], folder.metrics.stat().st_mtime if folder.metrics.exists() else 0)
+    facts: dict[str, Any] = {name: started[name] for name in ("host", "ranks", "device", "bf16")}
+    facts |= {"kind": "stage", "stage": folder.stage, "key": folder.key, "job": status.job or "local"}
+    facts |= {"computed_for": status.claim["run"], "error": (status.error or "")[:1000]}
     return Entry(
         identity=f"{parent}/{folder.stage}",
         name=folder.stage,
-        status=MLFLOW_STATUSES[status.state],
-        started=began,
+        status=MLFLOW_STATUSES.get(status.state, "SCHEDULED"),
+        started=started["time"],
         ended=ended,
-        params={key: run.config[key] for key in (section, "seed", "precision", "debug")},
-        tags={f"horl.{name}": str(value) for name, value in facts.items() if value is not None}
-        | _code_tags(claim["code"]),
+        params={key: run.config[key] for key in (SECTIONS[folder.stage], "seed", "precision", "debug")},
+        tags={f"horl.{name}": str(value) for name, value in facts.items()} | _code_tags(status.claim["code"]),
         metrics=metrics,
         curves=folder.metrics,
-        artifacts=(run.path / "config.yaml",),
+        artifacts=(run.path / CONFIG,),
     )
 
 
@@ -96,7 +147,7 @@ def _code_tags(code: dict[str, str]) -> dict[str, str]:
     return {f"horl.code.{name}": value for name, value in code.items()} | commit
 
 
-def _named(rows: list[dict[str, Any]]) -> dict[str, float]:
+def _named(rows: Iterable[Row]) -> dict[str, float]:
     """As in test/predcls/unconstrained/reldn/recall_by_frame@20."""
     parts = ("split", "task", "protocol", "model", "metric")
     return {

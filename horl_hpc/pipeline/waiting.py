@@ -1,42 +1,46 @@
-"""Follows a submitted run to its end."""
+"""Follows submitted runs to their end."""
 
 import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
 
 from horl_hpc.errors import HorlError, InputError
 from horl_hpc.pipeline.states import Observer
-from horl_hpc.pipeline.sync import try_sync
 from horl_hpc.progress import log
 from horl_hpc.storage.runs import Run
+from horl_hpc.storage.stage_folder import StageFolder
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 2, 60  # seconds; it grows while nothing changes, to spare the scheduler
+SHORTEST_PAUSE, LONGEST_PAUSE = 1, 60  # seconds; it grows while nothing changes, to spare the scheduler
 
 
-def wait_for(run: Run) -> None:
-    """Returns when no stage is on its way any more. Keeps MLflow up to date meanwhile."""
+def wait_for(folders: Sequence[StageFolder]) -> None:
+    """Returns when none of these, which are ordered by stage, is on its way any more."""
     seen: dict[str, str] = {}
     changed_at = time.monotonic()
     while True:
-        try:
-            statuses = Observer().of_run(run)[: len(run.wanted)]
-        except HorlError as error:
-            log.warning("%s Trying again.", error)
-            time.sleep(LONGEST_PAUSE)
-            continue
-        for status in statuses:
-            if seen.setdefault(status.folder.stage, status.state) != status.state:
-                seen[status.folder.stage], changed_at = status.state, time.monotonic()
-                log.info("%s: %s", status.folder.stage, status.state)
-        if not any(status.alive for status in statuses):
+        statuses = list(map(Observer(patient=True).of, folders))
+        for stage, group in groupby(statuses, key=lambda status: status.folder.stage):
+            counts = Counter(status.state for status in group)
+            line = ", ".join(f"{n} {state}" if counts.total() > 1 else state for state, n in sorted(counts.items()))
+            if seen.setdefault(stage, line) != line:
+                seen[stage], changed_at = line, time.monotonic()
+                log.info("%s: %s", stage, line)
+        if not any(status.on_its_way or (status.state == "failed" and status.live) for status in statuses):
             return
-        try_sync(run.out)
         time.sleep(min(SHORTEST_PAUSE + (time.monotonic() - changed_at) / 20, LONGEST_PAUSE))
 
 
-def raise_if_unfinished(run: Run) -> None:
-    for status in Observer().of_run(run)[: len(run.wanted)]:
+def raise_if_unfinished(runs: Sequence[Run]) -> None:
+    observer = Observer(patient=True)
+    unfinished = [run for run in runs if not run.wanted[-1].done]
+    for run in unfinished:
+        status = next(status for status in observer.of_run(run) if status.state != "done")
         stage = status.folder.stage
-        if status.state == "failed" and status.exit_code == InputError.exit_code:
-            raise InputError(f"{stage} failed: {status.error}")
-        if status.state != "done":
-            outcome = f"failed: {status.error}" if status.error else f"is {status.state}."
-            raise HorlError(f"{stage} {outcome}\nIts log is in {status.folder.logs}. The same command resumes.")
+        count = f"{len(unfinished)} of {len(runs)} trials did not finish. " if len(runs) > 1 else ""
+        outcome = f"{count}{stage} of {run.name} " + (
+            f"failed: {status.error}" if status.error else f"is {status.state}."
+        )
+        if status.exit_code == InputError.exit_code:
+            raise InputError(outcome)
+        raise HorlError(f"{outcome}\n`horl logs {run.name}` shows its log, and the same command resumes.")

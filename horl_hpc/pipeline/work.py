@@ -23,6 +23,7 @@ class Work:
     inputs: dict[Stage, StageFolder]  # the finished stages before this one
     place: Placement
     world: World
+    checkpoint_seconds: float = 900
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -43,7 +44,7 @@ class Work:
         if problems:
             raise InputError(abridge(problems, 50, "\n"))
         self.world.barrier()
-        return all(map(self.folder.has, names))
+        return self.world.any(all(map(self.folder.has, names)))[0]
 
     def publish(self, summary: dict[str, Any]) -> None:
         """`metrics` in the summary go to MLflow, and `rows` to reports as well."""

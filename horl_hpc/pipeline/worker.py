@@ -1,78 +1,85 @@
 """What every process of a stage runs, here or in a job."""
 
 import logging
-import socket
-import sys
-import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
-from horl_hpc.config.names import GPU_STAGES, TRAINING_STAGES, Stage
-from horl_hpc.config.site import Device
+from horl_hpc.config.names import GPU_STAGES
+from horl_hpc.config.site import Site
+from horl_hpc.distributed import stopping
 from horl_hpc.distributed.placement import Placement
-from horl_hpc.distributed.world import World, join_world
-from horl_hpc.errors import HorlError
+from horl_hpc.distributed.world import World, join_world, lost_a_rank
+from horl_hpc.errors import Diverged, HorlError
 from horl_hpc.pipeline.experiments import build_experiment
+from horl_hpc.pipeline.jobs import Job, Shift
+from horl_hpc.pipeline.node_disk import copied_to_node
 from horl_hpc.pipeline.registry import stage_module
 from horl_hpc.pipeline.sync import try_sync
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import log, start_logging
-from horl_hpc.storage.runs import Run
-from horl_hpc.storage.stage_folder import StageFolder
+from horl_hpc.storage.attempts import Event
+
+LOCAL_LOG = "local.log"
 
 
-@dataclass(frozen=True)
-class Job:
-    """Holds the settings as submitted, so that later edits cannot reach it."""
-
-    run: Run
-    stage: Stage
-    device: Device
-    on_slurm: bool = False
-
-    def __call__(self, place: Placement) -> None:
-        """Exits with the error's code if the stage fails, after recording why."""
-        folder = self.run.folders[self.stage]
-        start_logging(quiet=place.rank > 0)
-        try:
-            with _log_file(folder, wanted=not self.on_slurm):
-                self._work(folder, place)
-        except Exception as error:
-            if not folder.done:  # else another element of the array has finished it meanwhile
-                code = _record_failure(folder, error)
-                if self.on_slurm:
-                    print(error if isinstance(error, HorlError) else traceback.format_exc(), file=sys.stderr)
-                sys.exit(code)
-        if self.on_slurm and self.stage == self.run.until and folder.done and place.rank == 0:
-            try_sync(self.run.out)
-
-    def _work(self, folder: StageFolder, place: Placement) -> None:
-        if folder.done:
-            return
-        stages = list(self.run.keys)
-        inputs = {stage: self.run.folders[stage] for stage in stages[: stages.index(self.stage)]}
-        for earlier in inputs.values():
-            earlier.verify()  # SLURM starts a job whose failed parent it has forgotten
-        experiment = build_experiment(self.run.config)
-        device = self.device if self.stage in GPU_STAGES else "cpu"
-        with join_world(place, device, experiment.precision, together=self.stage in TRAINING_STAGES) as world:
-            if place.rank == 0:
-                folder.write("started", _circumstances(place, world))
-                log.info("%s: %s", self.stage, _describe(place, world))
-            stage_module(self.stage).run(Work(experiment, folder, inputs, place, world))
+def work_through(shift: Shift, place: Placement) -> int:
+    """Returns the exit status. One job's failure does not stop the next, unless it may have stranded a rank."""
+    site, first = shift.site, shift.jobs[0]
+    start_logging(quiet=place.rank > 0)
+    device = site.device if first.stage in GPU_STAGES else "cpu"
+    current, statuses = first, []
+    try:
+        with join_world(place, device, site.resources(first.stage).loader_workers) as world:
+            for job in shift.jobs:
+                current = replace(job, ticket=world.gather(job.ticket)[0])  # ranks started by hand each drew one
+                try:
+                    statuses.append(_work(current, site, place, world))
+                except Exception as error:
+                    if place.ranks > 1 and not isinstance(error, Diverged):
+                        raise
+                    statuses.append(_failed(current, site, error))
+    except Exception as error:
+        return _failed(current, site, error)
+    if (
+        site.scheduler != "local"
+        and place.rank == 0
+        and any(j.stage == j.run.until and j.folder.done for j in shift.jobs)
+    ):
+        try_sync(first.run.out)
+    return max(statuses)
 
 
-def _circumstances(place: Placement, world: World) -> dict[str, Any]:
-    return {
-        "time": time.time(),
-        "host": socket.gethostname(),
-        "ranks": place.ranks,
-        "device": world.device.type,
-        "bf16": world.bf16,
-    }
+def _work(job: Job, site: Site, place: Placement, world: World) -> int:
+    folder, inputs = job.folder, {earlier.stage: earlier for earlier in job.run.before(job.stage)}
+    # SLURM also starts a job whose parent failed, if it has forgotten that parent.
+    unfinished = [stage for stage, earlier in inputs.items() if not earlier.done]
+    done, unwanted, orphaned = world.any(folder.done, not job.attempt.is_wanted, bool(unfinished))
+    if done:
+        return 0
+    if unwanted or orphaned:
+        log.info("%s: not run, as %s.", job.stage, "its inputs did not finish" if orphaned else "it was called off")
+        job.attempt.record("cancelled")
+        return 1
+    for earlier in inputs.values():
+        earlier.verify()
+    experiment = build_experiment(job.run.config)
+    world = world.at(experiment.precision)
+    place = replace(place, element=job.element, elements=job.elements)
+    with ExitStack() as stack:
+        if site.scheduler != "slurm":  # which keeps a job's output itself
+            stack.enter_context(_logging_to_file(job))
+        if world.is_first:
+            job.attempt.start(ranks=world.size, device=world.device.type, bf16=world.bf16)
+            log.info("%s of %s: %s", job.stage, job.run.name, _describe(place, world))
+        if site.local_scratch and job.stage in ("detector", "relations"):  # they read each frame many times
+            inputs["prepare"] = stack.enter_context(copied_to_node(inputs["prepare"], site.local_scratch, job, world))
+        stage_module(job.stage).run(Work(experiment, folder, inputs, place, world, 60 * site.checkpoint_minutes))
+    if world.is_first and not folder.done:
+        with suppress(FileNotFoundError):  # another element has just finished the stage
+            job.finished_mark.touch()
+    return 0
 
 
 def _describe(place: Placement, world: World) -> str:
@@ -81,32 +88,36 @@ def _describe(place: Placement, world: World) -> str:
     return f"{element}{ranks}on {world.device.type}{' in bf16' if world.bf16 else ''}"
 
 
-def _record_failure(folder: StageFolder, error: Exception) -> int:
-    """The first error stands: other ranks then fail only because they have lost their partner."""
-    code = error.exit_code if isinstance(error, HorlError) else 1
-    message = str(error) if isinstance(error, HorlError) else "".join(traceback.format_exception_only(error))
-    with folder.lock("failure"):
-        if folder.read("failure") is None:
-            folder.write("failure", {"message": message.strip(), "exit_code": code, "time": time.time()})
-    return code
+def _failed(job: Job, site: Site, error: Exception) -> int:
+    """Record why, keeping the first real error apart from those that only follow from it."""
+    if job.folder.done:
+        return 0  # another element of the array has finished the stage, and cleared its inputs away
+    expected = isinstance(error, HorlError)
+    message = str(error) if expected else "".join(traceback.format_exception_only(error)).strip()
+    details = message if expected else "".join(traceback.format_exception(error))
+    status = error.exit_code if isinstance(error, HorlError) else 1
+    if site.scheduler != "local":  # `horl run` shows a local stage's message itself
+        log.error("%s", details)
+    try:
+        if site.scheduler != "slurm":
+            job.folder.logs.mkdir(exist_ok=True)
+            with (job.folder.logs / LOCAL_LOG).open("a", encoding="utf-8") as file:
+                print(details, file=file)
+        event: Event = "lost a rank" if lost_a_rank(error) or stopping.requested() else "failed"
+        job.attempt.record(event, message=message, exit_code=status)
+    except OSError:  # a full disk
+        log.error("%s", message)
+    return status
 
 
 @contextmanager
-def _log_file(folder: StageFolder, *, wanted: bool) -> Iterator[None]:
-    """SLURM keeps a job's output itself."""
-    if not wanted:
-        yield
-        return
-    folder.logs.mkdir(exist_ok=True)
-    handler = logging.FileHandler(folder.logs / "local_log.out", encoding="utf-8")
+def _logging_to_file(job: Job) -> Iterator[None]:
+    job.folder.logs.mkdir(exist_ok=True)
+    handler = logging.FileHandler(job.folder.logs / LOCAL_LOG, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.addHandler(handler)
     try:
         yield
-    except Exception as error:
-        text = str(error) if isinstance(error, HorlError) else traceback.format_exc()
-        handler.handle(logging.makeLogRecord({"msg": text}))
-        raise
     finally:
         log.removeHandler(handler)
         handler.close()

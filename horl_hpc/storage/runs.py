@@ -1,54 +1,88 @@
-"""Run records: an experiment's settings, and the key of each of its stages."""
+"""Run records, each an experiment's settings and the keys of its stages, and sweep records, which list runs."""
 
-import glob
-import time
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-import yaml
+from filelock import FileLock
 
 from horl_hpc.config.names import Stage
 from horl_hpc.errors import InputError, suggest
-from horl_hpc.storage.files import atomic, read_record, write_record
+from horl_hpc.storage.files import read_record, write_record
 from horl_hpc.storage.stage_folder import StageFolder
 
-RECORD = "run.json"
+RUN_RECORD, SWEEP_RECORD, CONFIG = "run.json", "sweep.json", "config.yaml"
 
 
 @dataclass(frozen=True)
 class Run:
     out: Path
     name: str
+    id: str  # unique in the world, where a name is unique in its folder
     config: dict[str, Any]  # resolved
     keys: dict[Stage, str]  # in running order
-    until: Stage  # the last stage asked for
     code: dict[str, str]  # version, snapshot and, if known, commit
-    submitted: float  # most recently, in seconds since 1970
+    # As of the latest submission:
+    until: Stage
+    site: dict[str, Any]
+    submitted: float  # seconds since 1970
+    only_in_sweeps: bool
 
     @property
     def path(self) -> Path:
         return self.out / self.name
 
-    @property
+    @cached_property
     def folders(self) -> dict[Stage, StageFolder]:
         return {stage: StageFolder(self.out, stage, key) for stage, key in self.keys.items()}
 
+    def before(self, stage: Stage) -> list[StageFolder]:
+        return list(self.folders.values())[: list(self.keys).index(stage)]
+
     @property
     def wanted(self) -> list[StageFolder]:
-        return list(self.folders.values())[: list(self.keys).index(self.until) + 1]
+        return [*self.before(self.until), self.folders[self.until]]
 
     def save(self) -> None:
-        with atomic(self.path / "config.yaml") as temporary:
-            temporary.write_text(yaml.safe_dump(self.config, sort_keys=False))
-        write_record(self.path / RECORD, {k: v for k, v in asdict(self).items() if k not in ("out", "name")})
+        fields = (name for name in self.__dataclass_fields__ if name not in ("out", "name"))
+        write_record(self.path / RUN_RECORD, {name: getattr(self, name) for name in fields})
 
 
-def all_runs(out: Path, pattern: str = "*") -> list[Run]:
+@dataclass(frozen=True)
+class Sweep:
+    out: Path
+    name: str
+    id: str
+    trials: dict[str, dict[str, Any]]  # each run's name, and the values that set it apart
+
+    @property
+    def path(self) -> Path:
+        return self.out / self.name
+
+    def save(self) -> None:
+        write_record(self.path / SWEEP_RECORD, {"id": self.id, "trials": self.trials})
+
+    def runs(self) -> list[Run]:
+        """Less any whose folder has been removed."""
+        return [run for name in self.trials if (run := _read_run(self.out / name / RUN_RECORD))]
+
+
+def records_lock(out: Path) -> FileLock:
+    """Held by any command that names runs, claims stages or removes either."""
+    return FileLock(out / ".records.lock")
+
+
+def all_runs(out: Path) -> list[Run]:
     """In the order in which they were last submitted."""
-    files = out.glob(f"{pattern}/{RECORD}")
-    runs = [Run(out, file.parent.name, **record) for file in files if (record := read_record(file))]
-    return sorted(runs, key=lambda run: run.submitted)
+    return sorted(filter(None, map(_read_run, out.glob(f"*/{RUN_RECORD}"))), key=lambda run: run.submitted)
+
+
+def all_sweeps(out: Path) -> dict[str, Sweep]:
+    records = {file.parent.name: read_record(file) for file in sorted(out.glob(f"*/{SWEEP_RECORD}"))}
+    return {name: Sweep(out, name, **record) for name, record in records.items() if record}
 
 
 def find_run(out: Path, name: str) -> Run:
@@ -62,14 +96,19 @@ def find_run(out: Path, name: str) -> Run:
     return runs[name]
 
 
-def run_for(out: Path, config: dict[str, Any], keys: dict[Stage, str], until: Stage, code: dict[str, str]) -> Run:
-    """The experiment's run with these keys, or else its next one. Nothing is saved."""
-    experiment = config["name"]
-    earlier = [run for run in all_runs(out, f"{glob.escape(experiment)}-*") if run.config["name"] == experiment]
-    for run in earlier:
-        if run.keys == keys:
-            return replace(run, until=until, submitted=time.time())
-    number = len(earlier) + 1
-    while (out / f"{experiment}-{number}").exists():
-        number += 1
-    return Run(out, f"{experiment}-{number}", config, keys, until, code, time.time())
+def find_runs(out: Path, names: tuple[str, ...]) -> list[Run]:
+    """A name may be a sweep's. With none, all runs."""
+    sweeps = all_sweeps(out)
+    found = [run for name in names for run in (sweeps[name].runs() if name in sweeps else [find_run(out, name)])]
+    return list({run.name: run for run in found}.values()) if names else all_runs(out)
+
+
+def free_names(out: Path, stem: str) -> Iterator[str]:
+    """stem-1, stem-2 and so on, from after the highest that is taken."""
+    numbers = [path.name.removeprefix(f"{stem}-") for path in out.glob("*") if path.name.startswith(f"{stem}-")]
+    return (f"{stem}-{n}" for n in count(1 + max((int(n) for n in numbers if n.isdecimal()), default=0)))
+
+
+def _read_run(file: Path) -> Run | None:
+    record = read_record(file)
+    return Run(file.parent.parent, file.parent.name, **record) if record else None

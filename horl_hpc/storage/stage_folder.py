@@ -11,10 +11,17 @@ from horl_hpc.config.names import Stage
 from horl_hpc.errors import HorlError, InputError
 from horl_hpc.storage.files import UNFINISHED_SUFFIX, read_record, write_record
 
+JOB_LOGS = "jobs"  # beside `stages`: what SLURM's jobs print, and their scripts
 MANIFEST = "manifest.json"
 VOCABULARY = "vocabulary.json"  # in the result of `prepare`
 BEST = "best.safetensors"  # in the result of each stage that trains
 VIDEO_RECALLS = "videos.json"  # in the result of `evaluate`
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Remove what processes that were killed had half written."""
+    for leftover in folder.rglob(f".*{UNFINISHED_SUFFIX}"):
+        leftover.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -63,9 +70,6 @@ class StageFolder:
     def write(self, name: str, record: dict[str, Any]) -> None:
         write_record(self.path / f"{name}.json", record)
 
-    def erase(self, name: str) -> None:
-        (self.path / f"{name}.json").unlink(missing_ok=True)
-
     def has(self, name: str) -> bool:
         """Whether this file of the result is written already."""
         return (self.partial / name).exists() or self.done  # in this order, as the rename may fall between
@@ -76,8 +80,7 @@ class StageFolder:
             if self.done:
                 return
             self.partial.mkdir(exist_ok=True)
-            for leftover in self.partial.rglob(f".*{UNFINISHED_SUFFIX}"):
-                leftover.unlink()
+            remove_unfinished(self.partial)
             files = sorted(file for file in self.partial.rglob("*") if file.is_file() and file.name != MANIFEST)
             sizes = {str(file.relative_to(self.partial)): file.stat().st_size for file in files}
             write_record(self.partial / MANIFEST, {"summary": summary, "files": sizes})

@@ -13,6 +13,7 @@ from horl_hpc.tracking.entries import Entry, flattened, mlflow_name
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # read when MLflow is imported
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 from mlflow import MlflowClient
@@ -24,25 +25,25 @@ METRICS_AT_A_TIME = 1000
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
 
-def store_uri(out: Path) -> str:
+def own_uri(out: Path) -> str:
     return f"sqlite:///{quote(str(out / 'mlflow.db'))}"
 
 
 def server_command(out: Path, port: int) -> list[str]:
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
-    options = {"backend-store-uri": store_uri(out), "host": "127.0.0.1", "port": port, "workers": 1}
+    options = {"backend-store-uri": own_uri(out), "host": "127.0.0.1", "port": port, "workers": 1}
     flags = [f"--{name}={value}" for name, value in options.items()]
     return [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", *flags]
 
 
-def write(out: Path, experiments: dict[str, list[Entry]]) -> None:
+def write(uri: str, out: Path, experiments: dict[str, list[Entry]]) -> None:
     """The caller holds the lock: SQLite takes one writer."""
-    client = MlflowClient(store_uri(out))
+    client = MlflowClient(uri)
     for name, entries in experiments.items():
         experiment = client.get_experiment_by_name(name)
         if experiment and experiment.lifecycle_stage != "active":
             continue  # what a user has deleted stays deleted
-        artifacts = (out / "mlartifacts").as_uri()
+        artifacts = None if uri.startswith("http") else (out / "mlartifacts").as_uri()  # a server keeps its own
         identifier = experiment.experiment_id if experiment else client.create_experiment(name, artifacts)
         existing = {run.data.tags.get(IDENTITY, ""): run for run in _runs(client, identifier)}
         for entry in entries:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from horl_hpc.distributed.stopping import ignore_in_helper
 from horl_hpc.distributed.world import World
 from horl_hpc.structures.batches import Batch
 from horl_hpc.structures.ragged import Ints
@@ -70,6 +71,7 @@ def load(
         sampler=requests,
         num_workers=min(world.loader_workers, len(requests) // 4),
         pin_memory=world.device.type == "cuda",
+        worker_init_fn=ignore_in_helper,
         generator=torch.Generator(),  # leaves the global random state alone
     )
     for request, batch in zip(requests, loader, strict=True):

@@ -1,39 +1,52 @@
 """The last state of training, to resume from, and the best weights, to use."""
 
-import math
-from dataclasses import asdict, dataclass, field
+import io
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from horl_hpc.distributed.world import World
-from horl_hpc.storage.files import FORMAT_VERSION, atomic, check_version
-from horl_hpc.training.strategies import DataParallel
+from horl_hpc.storage.files import FORMAT_VERSION, atomic, check_version, read_record, write_record
+from horl_hpc.storage.stage_folder import BEST, remove_unfinished
+from horl_hpc.storage.weights import load_weights, read_weights, save_weights
+from horl_hpc.training.strategies import State
 
-LAST = "last.pt"
-
-
-@dataclass
-class Position:
-    """Data order, learning rate and random draws all follow from the step."""
-
-    step: int = 0  # how many are done
-    best_step: int = 0
-    best_score: float = -math.inf
-    best_metrics: dict[str, float] = field(default_factory=dict)
+LAST, BEST_RECORD = "last.pt", "best.json"
 
 
-def save_last(folder: Path, strategy: DataParallel, position: Position, world: World) -> None:
-    state = {"format_version": FORMAT_VERSION, "position": asdict(position), **strategy.state()}
-    if world.is_first:
-        with atomic(folder / LAST) as temporary, temporary.open("wb") as opened:
-            torch.save(state, opened)
+@dataclass(frozen=True)
+class Checkpoints:
+    """Every rank calls these, and the first writes. A file replaces its forerunner only when it is whole."""
 
+    folder: Path
+    world: World
 
-def resume(folder: Path, strategy: DataParallel) -> Position:
-    if not (folder / LAST).exists():
-        return Position()
-    state = torch.load(folder / LAST, map_location="cpu", weights_only=True)
-    check_version(state["format_version"], folder / LAST)
-    strategy.restore(state)
-    return Position(**state["position"])
+    def resume(self) -> tuple[int, State | None]:
+        """How many steps are done. Data order, learning rate and random draws all follow from that."""
+        if self.world.is_first:
+            remove_unfinished(self.folder)
+        if not (self.folder / LAST).exists():
+            return 0, None
+        saved = torch.load(self.folder / LAST, map_location="cpu", weights_only=True)
+        check_version(saved["format_version"], self.folder / LAST)
+        return saved["step"], State(saved["weights"], saved["optimizer"])
+
+    def save(self, step: int, state: State) -> None:
+        if self.world.is_first:
+            buffer = io.BytesIO()  # writing to a file itself, torch hides why a write failed
+            torch.save({"format_version": FORMAT_VERSION, "step": step, **vars(state)}, buffer)
+            with atomic(self.folder / LAST) as temporary:
+                temporary.write_bytes(buffer.getbuffer())
+        self.world.barrier()
+
+    def keep_if_best(self, model: nn.Module, step: int, score: float) -> None:
+        if self.world.is_first and score >= (read_record(self.folder / BEST_RECORD) or {"score": score})["score"]:
+            save_weights(self.folder / BEST, model.state_dict())
+            write_record(self.folder / BEST_RECORD, {"step": step, "score": score})
+        self.world.barrier()
+
+    def load_best(self, model: nn.Module) -> dict[str, float]:
+        load_weights(model, read_weights(self.folder / BEST), self.folder / BEST)
+        return {f"best_{name}": value for name, value in (read_record(self.folder / BEST_RECORD) or {}).items()}

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from horl_hpc.distributed.world import World
-from horl_hpc.errors import HorlError
+from horl_hpc.errors import Diverged
 
 GRADIENT_NORM = "gradient_norm"
 
@@ -31,9 +31,8 @@ class Monitor:
         yield
         self._waited += time.perf_counter() - started
 
-    def record(self, passes: list[dict[str, Tensor]], gradient_norm: Tensor, samples: int) -> None:
-        self._names = [*passes[0], GRADIENT_NORM]
-        terms = torch.stack([torch.stack(list(terms.values())).detach() for terms in passes]).sum(dim=0)
+    def record(self, names: list[str], terms: Tensor, gradient_norm: Tensor, samples: int) -> None:
+        self._names = [*names, GRADIENT_NORM]
         self._steps.append(torch.cat([terms, gradient_norm[None] / self._world.size]))
         self._samples += samples
 
@@ -41,7 +40,7 @@ class Monitor:
         """Means over the steps up to this one since the last reading. Every rank must call it."""
         values = self._world.sum(torch.stack(self._steps)).cpu()
         for row, column in (~values.isfinite()).nonzero().tolist():
-            raise HorlError(
+            raise Diverged(
                 f"At step {step - len(values) + row + 1}, {self._names[column]} became {values[row, column]}. "
                 "The last good checkpoint is kept. Lower train.lr, or raise train.warmup."
             )

@@ -10,8 +10,12 @@ MOMENTUM = 0.9
 STEP_DROPS = (8 / 12, 11 / 12)  # the usual detection schedule: a tenth after 8 and after 11 of 12 epochs
 
 
+def trainable(model: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+
+
 def build_optimizer(model: nn.Module, settings: Train) -> optim.Optimizer:
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    parameters = list(trainable(model).values())
     if settings.optimizer == "sgd":
         return optim.SGD(parameters, settings.lr, MOMENTUM, weight_decay=settings.weight_decay, fused=True)
     kind = optim.AdamW if settings.optimizer == "adamw" else optim.Adam

@@ -21,7 +21,7 @@ from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Ints
 from horl_hpc.training.inference import infer_graphs, pass_size
-from horl_hpc.training.loop import Lesson, fit
+from horl_hpc.training.loop import Lesson, Outputs, fit
 
 START = "start.safetensors"
 
@@ -48,7 +48,9 @@ def run(work: Work) -> None:
         return {"AP50": ap50(validation.truth, detect(model, validation, size, world)["detections"])}
 
     lesson = Lesson(DetectorExamples(training, settings.flip), DetectorExamples(validation), judge)
-    position = fit(detector, lesson, train, world, work.folder.partial, work.folder.metrics)
+    best = fit(
+        detector, lesson, train, world, Outputs(work.folder.partial, work.folder.metrics, work.checkpoint_seconds)
+    )
 
     def write(shard: Path) -> None:
         frames = Frames.of([prepared.result / shard.name], detector.resize)
@@ -64,7 +66,7 @@ def run(work: Work) -> None:
         detections = read_graphs([work.folder.partial / shard.name for shard in shards], "detections")
         value = ap50(read_graphs(shards, "truth"), detections)
         rows.append({"model": "detector", "split": split, "metric": "ap50", "value": value})
-    work.publish({"rows": rows, "metrics": {"best_step": position.best_step}})
+    work.publish({"rows": rows, "metrics": best})
 
 
 def detect(detector: FasterRCNN, frames: Frames, size: int, world: World) -> dict[str, Graphs]:

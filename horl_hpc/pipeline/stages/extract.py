@@ -31,7 +31,7 @@ def run(work: Work) -> None:
             graphs.with_pairs(candidate_pairs(graphs, work.vocabulary, settings.max_pairs if task == "sgdet" else None))
             for task, graphs in boxes.items()
         ]
-        answers = score_pairs(model, frames, questions, settings.batch_size, work.world)
+        answers = score_pairs(model, frames, questions, settings.batch_size, work.world.alone())
         if settings.substitution is not None:
             answers = [substitute(graphs, settings.substitution) for graphs in answers]
         write_shard(shard, dict(zip(boxes, answers, strict=True)) | {"truth": frames.truth})

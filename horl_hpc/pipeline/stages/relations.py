@@ -14,7 +14,7 @@ from horl_hpc.storage.shards import read_graphs, table_names
 from horl_hpc.structures.matching import candidate_pairs
 from horl_hpc.structures.ragged import ranks_within
 from horl_hpc.training.inference import pass_size
-from horl_hpc.training.loop import Lesson, fit
+from horl_hpc.training.loop import Lesson, Outputs, fit
 
 
 def run(work: Work) -> None:
@@ -43,5 +43,7 @@ def run(work: Work) -> None:
         return find_hits(truth, answers).validation_metrics()
 
     lesson = Lesson(examples("train"), validation, judge)
-    position = fit(model, lesson, train, work.world, work.folder.partial, work.folder.metrics)
-    work.publish({"metrics": {"best_step": position.best_step}})
+    best = fit(
+        model, lesson, train, work.world, Outputs(work.folder.partial, work.folder.metrics, work.checkpoint_seconds)
+    )
+    work.publish({"metrics": best})

@@ -22,7 +22,7 @@ from horl_hpc.structures.clip_batch import ClipBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Floats, Ints, Mask, spans
 from horl_hpc.training.inference import infer, pass_size
-from horl_hpc.training.loop import Lesson, fit
+from horl_hpc.training.loop import Lesson, Outputs, fit
 
 BLEND_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 
@@ -108,14 +108,8 @@ def _learn(work: Work, task: Task, size: int) -> tuple[TemporalModel, Choice]:
     train = work.experiment.training(settings)
     torch.manual_seed(train.seed)
     model: TemporalModel = chosen_module("temporal", settings).build(settings, work.vocabulary)
-    fit(
-        model,
-        Lesson(training, plain.examples, judge, task),
-        train,
-        world,
-        work.folder.partial / task,
-        work.folder.metrics,
-    )
+    outputs = Outputs(work.folder.partial, work.folder.metrics, work.checkpoint_seconds)
+    fit(model, Lesson(training, plain.examples, judge, task), train, world, outputs)
 
     options: dict[Choice, Hits] = {}
     borrowing = (False,) if task == "predcls" else (False, True)  # PredCls is given every box that can score

@@ -1,0 +1,53 @@
+"""What is handed to the processes of a stage. It holds the settings as submitted, so no later edit reaches it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from horl_hpc.config.names import Stage
+from horl_hpc.config.site import Site
+from horl_hpc.distributed.placement import Placement
+from horl_hpc.storage.attempts import Attempt
+from horl_hpc.storage.runs import Run
+from horl_hpc.storage.stage_folder import StageFolder
+
+
+@dataclass(frozen=True)
+class Job:
+    """One stage of one run, or one element of it if it is an array."""
+
+    run: Run
+    stage: Stage
+    ticket: int
+    element: int = 0
+    elements: int = 1
+
+    @property
+    def folder(self) -> StageFolder:
+        return self.run.folders[self.stage]
+
+    @property
+    def attempt(self) -> Attempt:
+        return Attempt(self.folder, self.ticket)
+
+    @property
+    def finished_mark(self) -> Path:
+        """Lets a second submission leave out the elements that had finished."""
+        return self.folder.inputs / f"finished-{self.element}-of-{self.elements}"
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Jobs of one stage that one set of processes works through in turn: several, where a site allows few jobs."""
+
+    jobs: tuple[Job, ...]
+    site: Site
+
+    def __call__(self, place: Placement) -> int:
+        from horl_hpc.pipeline.worker import work_through
+
+        return work_through(self, place)
+
+    def give_up(self, reason: str) -> None:
+        for job in self.jobs:
+            if not job.folder.done:
+                job.attempt.record("failed", message=reason, exit_code=1)

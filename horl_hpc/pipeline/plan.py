@@ -1,0 +1,134 @@
+"""The runs that one command asks for, and the stages that they still lack."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from horl_hpc.config.experiment import Experiment
+from horl_hpc.config.names import STAGES, Stage
+from horl_hpc.config.site import Site
+from horl_hpc.pipeline import code
+from horl_hpc.pipeline.jobs import Job
+from horl_hpc.pipeline.keys import KeyMaker
+from horl_hpc.pipeline.registry import stage_module
+from horl_hpc.storage.files import atomic
+from horl_hpc.storage.runs import CONFIG, Run, Sweep, all_runs, all_sweeps, free_names, records_lock
+from horl_hpc.storage.stage_folder import StageFolder
+
+
+@dataclass(frozen=True)
+class Trial:
+    experiment: Experiment
+    values: dict[str, Any] | None = None  # what sets it apart within its sweep; None outside one
+
+
+class Plan:
+    """Making a plan writes nothing. Experiments with the same name and keys are one run."""
+
+    def __init__(self, trials: Sequence[Trial], site: Site, out: Path, until: Stage = "evaluate") -> None:
+        self.site, self.out, self.until = site, out, until
+        self._keys = KeyMaker(out)
+        self._trials: dict[tuple[str, ...], tuple[Trial, dict[Stage, str]]] = {}
+        for trial in trials:
+            keys = self._keys.keys(trial.experiment)
+            self._trials.setdefault((trial.experiment.name, *keys.values()), (trial, keys))
+        self._name_runs()
+        for folder in self._owners:
+            if folder.done:
+                folder.verify()
+
+    @property
+    def folders(self) -> list[StageFolder]:
+        """Each stage once, however many runs share it, and after its inputs."""
+        return list(self._owners)
+
+    @property
+    def missing(self) -> list[StageFolder]:
+        return [folder for folder in self._owners if not folder.done]
+
+    def job(self, folder: StageFolder, element: int = 0, elements: int = 1) -> Job:
+        return Job(self._owners[folder][0], folder.stage, self.ticket, element, elements)
+
+    def claim(self, folder: StageFolder, **details: Any) -> None:
+        job = self.job(folder)
+        job.attempt.claim(run=job.run.name, code=code.describe(), **details)
+
+    def stage_in(self, folder: StageFolder, inputs: Path) -> None:
+        """Check and fetch what the stage needs from outside."""
+        if stage_in := getattr(stage_module(folder.stage), "stage_in", None):
+            stage_in(self._owners[folder][1], inputs)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Keeps other commands out, and records the runs if the block ends without an error."""
+        with records_lock(self.out):
+            self._name_runs()  # again, now that no other command can take a name
+            yield
+            self._keys.fingerprints.save()
+            for run in self.runs:
+                if not (run.path / CONFIG).exists():
+                    with atomic(run.path / CONFIG) as temporary:
+                        temporary.write_text(yaml.safe_dump(run.config, sort_keys=False), encoding="utf-8")
+                run.save()
+            if self.sweep:
+                self.sweep.save()
+
+    def make_ready(self, folders: Iterable[StageFolder]) -> None:
+        """Find all bad input before anything starts, and freeze the code."""
+        fresh = []
+        try:
+            for folder in folders:
+                fresh += [] if folder.read("job") else [folder]
+                self.stage_in(folder, folder.inputs)
+        except BaseException:
+            for folder in fresh:
+                shutil.rmtree(folder.inputs, ignore_errors=True)
+            raise
+        code.save_snapshot(self.out)
+
+    def _name_runs(self) -> None:
+        self.ticket = time.time_ns()
+        earlier = {(run.config["name"], *run.keys.values()): run for run in all_runs(self.out)}
+        names = cache(partial(free_names, self.out))
+        site = self.site.model_dump(mode="json", exclude_unset=True)
+        self.runs: list[Run] = []
+        self._owners: dict[StageFolder, tuple[Run, Experiment]] = {}
+        for identity, (trial, keys) in self._trials.items():
+            old = earlier.get(identity)
+            run = Run(
+                out=self.out,
+                name=old.name if old else next(names(trial.experiment.name)),
+                id=old.id if old else uuid.uuid4().hex,
+                config=old.config if old else trial.experiment.model_dump(mode="json"),
+                keys=keys,
+                code=old.code if old else code.describe(),
+                until=[stage for stage in keys if STAGES.index(stage) <= STAGES.index(self.until)][-1],
+                site=site,
+                submitted=time.time(),
+                only_in_sweeps=trial.values is not None and (old is None or old.only_in_sweeps),
+            )
+            self.runs.append(run)
+            for folder in run.wanted:
+                self._owners.setdefault(folder, (run, trial.experiment))
+        self._owners = dict(sorted(self._owners.items(), key=lambda item: STAGES.index(item[0].stage)))
+        self.sweep = self._name_sweep()
+
+    def _name_sweep(self) -> Sweep | None:
+        values = [trial.values for trial, _ in self._trials.values()]
+        trials = {run.name: own for run, own in zip(self.runs, values, strict=True) if own is not None}
+        if not trials:
+            return None
+        for old in all_sweeps(self.out).values():
+            if old.trials.keys() == trials.keys():
+                return replace(old, trials=trials)
+        return Sweep(
+            self.out, next(free_names(self.out, f"{self.runs[0].config['name']}-sweep")), uuid.uuid4().hex, trials
+        )

@@ -1,0 +1,91 @@
+"""Runs a plan's missing stages on this machine, one after another."""
+
+import os
+import signal
+import socket
+import time
+from contextlib import suppress
+
+from filelock import Timeout
+
+from horl_hpc.cluster.local import STOP_SIGNALS, rank_count, run_here
+from horl_hpc.distributed import stopping
+from horl_hpc.errors import HorlError
+from horl_hpc.pipeline import code
+from horl_hpc.pipeline.jobs import Shift
+from horl_hpc.pipeline.plan import Plan
+from horl_hpc.pipeline.states import Observer
+from horl_hpc.progress import console, log
+from horl_hpc.storage.runs import records_lock
+from horl_hpc.storage.stage_folder import StageFolder
+
+
+def run_local(plan: Plan) -> None:
+    """A failure ends its own run, and no other. A stage that another process has taken is waited for."""
+    for stage in {folder.stage for folder in plan.missing}:
+        rank_count(plan.site.resources(stage), plan.site.device)
+    with plan.recording():
+        observer = Observer()
+        taken = [folder for folder in plan.missing if observer.of(folder).live]
+        for folder in taken:
+            _refuse_if_on_slurm(folder, observer)
+        ready = [folder for folder in plan.missing if folder not in taken]
+        plan.make_ready(ready)
+    failed: set[StageFolder] = set()
+    for run in plan.runs:
+        for folder in (folder for folder in run.wanted if not folder.done):
+            if failed.intersection(run.before(folder.stage)):
+                _call_off(plan, folder)
+            elif folder not in failed and not _compute(plan, folder, staged=folder in ready):
+                failed.add(folder)
+
+
+def local_claim() -> dict[str, object]:
+    return {"id": None, "host": socket.gethostname(), "pid": os.getpid()}
+
+
+def _compute(plan: Plan, folder: StageFolder, *, staged: bool) -> bool:
+    lock = folder.lock("local")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        log.info("%s: waiting for the other process that is computing it", folder.stage)
+        lock.acquire()
+    try:
+        with records_lock(plan.out):
+            if folder.done:
+                return True
+            _refuse_if_on_slurm(folder, Observer())
+            if not staged:
+                plan.make_ready([folder])
+            plan.ticket = time.time_ns()
+            plan.claim(folder, **local_claim())
+        job, started = plan.job(folder), time.monotonic()
+
+        def leave(number: signal.Signals) -> int:
+            job.attempt.record("cancelled")
+            console.show_cursor()
+            log.warning("\nStopped. The same command resumes.")
+            return 128 + number
+
+        with stopping.watch(STOP_SIGNALS, leave):
+            resources = plan.site.resources(folder.stage)
+            run_here(Shift((job,), plan.site), resources, plan.site.device, code.snapshot_folder(plan.out))
+    finally:
+        lock.release()
+    if folder.done:
+        log.info("%s: done in %.0f s", folder.stage, time.monotonic() - started)
+    return folder.done
+
+
+def _call_off(plan: Plan, folder: StageFolder) -> None:
+    """A claim that never starts reads as cancelled."""
+    with suppress(OSError), records_lock(plan.out):  # the failure may have been a full disk
+        if not Observer().of(folder).live:
+            plan.claim(folder, **local_claim())
+
+
+def _refuse_if_on_slurm(folder: StageFolder, observer: Observer) -> None:
+    status = observer.of(folder)
+    if status.live and status.job:
+        raise HorlError(f"SLURM job {status.job} is to compute {folder.path}. Wait for it, or `horl cancel` its run.")

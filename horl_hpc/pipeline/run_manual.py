@@ -1,0 +1,68 @@
+"""For those who hold their own allocation: record a run, then compute its stages under srun or torchrun."""
+
+import os
+import sys
+import time
+from contextlib import ExitStack
+
+from filelock import Timeout
+
+from horl_hpc.cluster.job import slurm_placement
+from horl_hpc.cluster.local import STOP_SIGNALS
+from horl_hpc.config.names import Stage
+from horl_hpc.config.site import Site
+from horl_hpc.distributed import stopping
+from horl_hpc.distributed.placement import Placement, usable_cpus
+from horl_hpc.errors import HorlError
+from horl_hpc.pipeline import code
+from horl_hpc.pipeline.jobs import Job, Shift
+from horl_hpc.pipeline.plan import Plan
+from horl_hpc.pipeline.run_local import local_claim
+from horl_hpc.pipeline.states import Observer
+from horl_hpc.storage.runs import Run
+
+
+def record_only(plan: Plan) -> None:
+    with plan.recording():
+        observer = Observer()
+        plan.make_ready(folder for folder in plan.missing if not observer.of(folder).live)
+
+
+def run_stage(run: Run, stage: Stage) -> int:
+    """Be one rank of the stage. Returns the exit status, which is 0 at once if there is nothing to do."""
+    if stage not in run.keys or run.folders[stage].done:
+        return 0
+    _switch_to_snapshot(run)
+    for earlier in run.before(stage):
+        earlier.verify()
+    place, folder = _placement(), run.folders[stage]
+    job = Job(run, stage, time.time_ns())
+    with ExitStack() as stack:
+        if place.rank == 0:
+            try:
+                if (status := Observer().of(folder)).live and status.job:
+                    raise Timeout(str(folder.path))
+                stack.enter_context(folder.lock("local").acquire(timeout=1))
+            except Timeout:
+                raise HorlError(f"Another process is computing {folder.path}. Wait for it.") from None
+            job.attempt.claim(run=run.name, code=run.code, **local_claim())
+        stack.enter_context(stopping.watch(STOP_SIGNALS, lambda number: 128 + number))
+        return Shift((job,), Site.model_validate(run.site | {"scheduler": "manual"}))(place)
+
+
+def _switch_to_snapshot(run: Run) -> None:
+    snapshot = run.out / "code" / run.code["snapshot"]
+    if code.describe()["snapshot"] != run.code["snapshot"] and not code.PACKAGE.is_relative_to(snapshot):
+        path = os.pathsep.join(filter(None, [str(snapshot), os.environ.get("PYTHONPATH")]))
+        os.execve(sys.executable, [sys.executable, "-P", *sys.orig_argv[1:]], os.environ | {"PYTHONPATH": path})
+
+
+def _placement() -> Placement:
+    if "WORLD_SIZE" in os.environ:  # torchrun
+        rank, ranks, local_rank, local_ranks = (
+            int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+        )
+        return Placement(max(usable_cpus() // local_ranks, 1), rank, ranks, local_rank, "env://")
+    if "SLURM_STEP_ID" in os.environ:  # srun
+        return slurm_placement()
+    return Placement(usable_cpus())

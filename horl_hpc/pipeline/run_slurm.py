@@ -1,0 +1,117 @@
+"""Submits a plan's missing stages: one job or array for each kind of stage, each after the one before."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from horl_hpc.cluster import queue
+from horl_hpc.cluster.slurm import Submission, check_can_submit
+from horl_hpc.errors import HorlError
+from horl_hpc.pipeline import code
+from horl_hpc.pipeline.jobs import Job, Shift
+from horl_hpc.pipeline.plan import Plan
+from horl_hpc.pipeline.states import Observer
+from horl_hpc.storage.stage_folder import JOB_LOGS, StageFolder
+
+
+@dataclass(frozen=True)
+class _Queued:
+    """Where in the queue a stage is."""
+
+    jobs: list[str]  # with an array's, such as 123_4
+    whole: bool  # whether it has its job or array to itself
+
+    @property
+    def array(self) -> str:
+        return self.jobs[0].partition("_")[0]
+
+
+def run_slurm(plan: Plan) -> None:
+    """Queue all that is missing and not on its way, or else none of it."""
+    if plan.missing:
+        check_can_submit(plan.out)
+    with plan.recording():
+        observer = Observer()
+        folders = to_submit(plan, observer)
+        plan.make_ready(folders)
+        kept = [observer.of(folder) for folder in plan.missing if folder not in folders]
+        places = {s.folder: _Queued(s.claim["jobs"], s.claim["whole"]) for s in kept if s.on_its_way}
+        submitted: set[str] = set()
+        try:
+            for submission, shifts in submissions(plan, folders, queue.largest_array() if folders else 1):
+                jobs = [job for shift in shifts for job in shift.jobs]
+                ids = submission.submit(_dependencies(jobs, places, observer))
+                submitted.add(ids[0].partition("_")[0])
+                whole = len({job.folder for job in jobs}) == 1
+                for job_id, shift in zip(ids, shifts, strict=True):
+                    for folder in {job.folder for job in shift.jobs}:
+                        places.setdefault(folder, _Queued([], whole)).jobs.append(job_id)
+            for folder in folders:
+                place = places[folder]
+                shown = place.array if place.whole else place.jobs[0]
+                plan.claim(folder, id=shown, jobs=place.jobs, whole=place.whole, queued=time.time())
+        except BaseException:
+            queue.cancel(submitted)
+            raise
+
+
+def to_submit(plan: Plan, observer: Observer) -> list[StageFolder]:
+    """Jobs that are on their way stay, unless they wait for a stage that has to be submitted again."""
+    folders: dict[StageFolder, None] = {}
+    for folder in plan.missing:
+        status = observer.of(folder)
+        if status.live and not status.job:
+            raise HorlError(f"A local `horl run` is computing {folder.path}. Wait for it, or `horl cancel` its run.")
+        stale = any(earlier in folders for earlier in plan.job(folder).run.before(folder.stage))
+        if status.state != "done" and (stale or not status.on_its_way):
+            folders[folder] = None
+    return list(folders)
+
+
+def submissions(plan: Plan, folders: list[StageFolder], largest_array: int) -> Iterator[tuple[Submission, list[Shift]]]:
+    """Where a stage has more jobs than the site takes, each element of its array works through several."""
+    site = plan.site
+    stages = {stage: _jobs(plan, list(group)) for stage, group in groupby(folders, key=lambda folder: folder.stage)}
+    most = largest_array
+    while sum(min(len(jobs), most) for jobs in stages.values()) > site.max_jobs:
+        most = min(most, site.max_jobs) - 1
+    for stage, jobs in stages.items():
+        count = min(len(jobs), most)
+        shifts = [Shift(tuple(jobs[element::count]), site) for element in range(count)]
+        resources = site.resources(stage)
+        yield (
+            Submission(
+                purpose=stage,
+                payloads=shifts,
+                site=site,
+                resources=resources,
+                folder=plan.out / JOB_LOGS,
+                code=code.snapshot_folder(plan.out),
+                at_once=site.concurrency * resources.array,
+                max_requeues=site.max_requeues * len(shifts[0].jobs),
+            ),
+            shifts,
+        )
+
+
+def _jobs(plan: Plan, folders: list[StageFolder]) -> list[Job]:
+    jobs = []
+    for folder in folders:
+        elements = plan.site.resources(folder.stage).array
+        every = [plan.job(folder, element, elements) for element in range(elements)]
+        jobs += [job for job in every if not job.finished_mark.exists()] or every[:1]
+    return jobs
+
+
+def _dependencies(jobs: list[Job], places: dict[StageFolder, _Queued], observer: Observer) -> list[str]:
+    """Trials that have different parents wait for all of them to end, so that one's failure cancels no other."""
+    parents = {parent for job in jobs for parent in job.run.before(job.stage)[-1:]}
+    queued = [places[parent] for parent in parents if parent in places]
+    if len(parents) == len(queued) == 1 and queued[0].whole:
+        succeeded, ended = {queued[0].array}, set()
+    else:
+        succeeded, ended = set(), {place.array for place in queued}
+    for job in jobs:  # what is left of an earlier attempt must end first; what has not begun will stand down
+        ended |= {job_id for job_id, state in observer.of(job.folder).live.items() if state != "PENDING"}
+    return [":".join([kind, *sorted(ids)]) for kind, ids in (("afterok", succeeded), ("afterany", ended)) if ids]

@@ -1,0 +1,9 @@
+# JUWELS Booster (JSC): 4 A100 and 48 cores to a node. NOT TRIED ON THAT SITE: check it with `horl doctor`.
+# Add site.sbatch.account=PROJECT. Nodes are given out whole, so the array stages fill one each.
+extends: generic
+sbatch: {partition: booster}  # up to 24 hours
+stages:
+  default: {cpus_per_task: 12}
+  prepare: {gpus_per_node: 4, array: 1}
+  extract: {gpus_per_node: 4, array: 2}
+  evaluate: {gpus_per_node: 1}

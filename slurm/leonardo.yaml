@@ -1,0 +1,4 @@
+# Leonardo Booster (CINECA): 4 A100 and 32 cores to a node. NOT TRIED ON THAT SITE: check it with `horl doctor`.
+# Add site.sbatch.account=PROJECT.
+extends: generic
+sbatch: {partition: boost_usr_prod, qos: normal}  # up to 24 hours

@@ -1,0 +1,18 @@
+#!/bin/bash
+# All stages in one allocation, with srun starting a rank for each GPU:
+#   run=$(horl run CONFIG --site manual)
+#   sbatch slurm/srun.sbatch "$run"
+# Further arguments, such as --out DIR, go to `horl stage`. Submit it again to resume.
+#SBATCH --job-name=horl
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gres=gpu:4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=24:00:00
+set -eu
+export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
+
+for stage in prepare detector relations extract temporal; do
+    srun --kill-on-bad-exit=1 horl stage "$1" "$stage" "${@:2}"
+done
+srun --nodes=1 --ntasks=1 horl stage "$1" evaluate "${@:2}"

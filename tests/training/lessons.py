@@ -1,0 +1,92 @@
+"""Tiny real models and data for the loop's tests, and a way to train them on several ranks."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+
+from horl_hpc.cluster.local import run_here
+from horl_hpc.config.experiment import DetectorSettings, Train
+from horl_hpc.config.site import Resources
+from horl_hpc.data.clip_examples import ClipExamples
+from horl_hpc.data.frame_examples import DetectorExamples, PairExamples
+from horl_hpc.data.frames import Frames
+from horl_hpc.distributed.world import join_world
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.models.relations import reldn
+from horl_hpc.models.temporal import horl_linear
+from horl_hpc.structures.batches import Images
+from horl_hpc.training.loop import Lesson, Outputs, fit
+from tests.support import ANIMALS, ROOT, random_graphs
+
+DETECTOR = DetectorSettings(
+    backbone="resnet18", weights=None, width=8, channels=8, hidden=16, short_side=48, long_side=64,
+    smallest_anchor=8, anchors_per_image=16, regions_per_image=8, train_proposals=16, test_proposals=8,
+)  # fmt: skip
+
+
+class NoiseFrames(Frames):
+    def images(self, rows, mirrored=None):
+        pixels = np.stack([np.random.default_rng(row).integers(0, 256, (48, 64, 3), np.uint8) for row in rows])
+        sizes = torch.tensor([[64.0, 48.0]] * len(rows))
+        return Images(torch.from_numpy(pixels), sizes, sizes, (64, 64))
+
+
+def build(kind):
+    """A model and its examples. With two ranks and batches of two, some steps leave one rank without a pair."""
+    torch.manual_seed(0)
+    truth = random_graphs(1, videos=2, frames=4, most_boxes=3)
+    frames = NoiseFrames(truth, None)
+    if kind == "detector":
+        return FasterRCNN.build(DETECTOR, 3), DetectorExamples(frames)
+    if kind == "reldn":
+        model = reldn.build(
+            reldn.Settings(spatial_hidden=8), ANIMALS, torch.zeros(3, 3, 4), FasterRCNN.build(DETECTOR, 3)
+        )
+        return model, PairExamples(frames, None, ANIMALS, 64)
+    examples = ClipExamples()
+    for seed, (length, boxes) in enumerate([(3, 3), (5, 3), (2, 1), (4, 3), (6, 2), (1, 3), (3, 3)]):
+        clip = random_graphs(seed, videos=1, frames=length, most_boxes=boxes, scored=True, tracked=True)
+        examples.add(clip, replace(clip, predicates=np.where(clip.predicates > 0.6, np.float32(1), np.nan)))
+    return horl_linear.build(horl_linear.Settings(bottleneck=8, hidden=4), ANIMALS), examples
+
+
+class Interruption(Exception):
+    pass
+
+
+def train(world, folder, kind, interrupt_at=None, **settings):
+    """With `interrupt_at`, dies as that step begins. A checkpoint is saved after every step."""
+    model, examples = build(kind)
+    settings = Train(**{"epochs": 2, "batch_size": 2, "lr": 0.01, "optimizer": "sgd", "clip_norm": 1.0} | settings)
+
+    class Failing:
+        groups, passes = examples.groups, 0
+
+        def batch(self, rows, seed):
+            if interrupt_at is not None and self.passes == interrupt_at * settings.accumulation:
+                raise Interruption
+            self.passes += 1
+            return examples.batch(rows, seed)
+
+    lesson = Lesson(Failing(), examples, lambda _: {"score": 0.0})
+    folder.mkdir(exist_ok=True)
+    try:
+        fit(model, lesson, settings, world, Outputs(folder, folder / "metrics.jsonl", checkpoint_seconds=0))
+    except Interruption:
+        assert interrupt_at is not None
+    else:
+        assert interrupt_at is None
+
+
+def _rank(trainings, place):
+    with join_world(place, "cpu") as world:
+        for folder, kind, settings in trainings:
+            train(world, folder, kind, **settings)
+    return 0
+
+
+def train_on(ranks, trainings):
+    """Runs each (folder, kind, settings) in turn, in one set of processes."""
+    assert run_here(partial(_rank, trainings), Resources(gpus_per_node=ranks, cpus_per_task=1), "cpu", ROOT) == 0
