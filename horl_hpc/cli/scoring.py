@@ -25,6 +25,7 @@ def evaluate(truth: Path, predictions: Path, vocabulary: Path, protocol: str, ta
     from horl_hpc.cli.tables import print_scores
     from horl_hpc.data.json_lines import read_graphs, read_vocabulary
     from horl_hpc.evaluation.average_precision import ap50
+    from horl_hpc.evaluation.protocols import protocol_named
     from horl_hpc.evaluation.recall import find_hits
 
     names = read_vocabulary(vocabulary)
@@ -39,7 +40,7 @@ def evaluate(truth: Path, predictions: Path, vocabulary: Path, protocol: str, ta
                 "Remove it, or check that both files number and name their frames alike."
             )
     predicted = predicted.aligned_to(true_graphs)
-    scores: dict[str, Any] = find_hits(true_graphs, predicted).metrics(KS)
+    scores: dict[str, Any] = find_hits(true_graphs, predicted, protocol_named(protocol, names)).metrics(KS)
     if task == "sgdet":
         scores["ap50"] = ap50(true_graphs, predicted)
     if as_json:

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 Stage = Literal["prepare", "detector", "relations", "extract", "temporal", "evaluate"]
 Split = Literal["train", "validation", "test"]
 Task = Literal["predcls", "sgcls", "sgdet"]
-ProtocolName = Literal["unconstrained"]
+ProtocolName = Literal["unconstrained", "sttran-with", "sttran-semi", "sttran-no", "trace", "vg-with", "vg-no"]
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 SPLITS: tuple[Split, ...] = get_args(Split)

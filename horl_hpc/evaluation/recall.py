@@ -1,14 +1,15 @@
 """Recall@K, for whole splits at once and without sorting.
 
-A true relation's rank is the place, in its frame, of the best candidate that hits it. Every recall is
-then a mean of `rank < K`. Equal scores keep the order of the pairs, and within a pair that of the predicates.
+A true relation's rank is the place, in its frame, of the best candidate that hits it. Every recall is then a
+weighted mean of `rank < K`. Equal scores keep the order of the pairs, and within a pair that of the predicates.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from horl_hpc.evaluation.selection import UNCONSTRAINED, Protocol, select
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.matching import matching_pairs
 from horl_hpc.structures.ragged import Doubles, Ints, join, ranks_within
@@ -19,6 +20,24 @@ SCORES_AT_A_TIME = 1 << 18  # small enough to stay in cache
 
 
 @dataclass(frozen=True, eq=False)
+class Tally:
+    """A metric taken apart by video. Its value is the mean, over G groups, of what is found over what there is."""
+
+    found: Doubles  # (V, G) G is the number of predicates for mean recall, and otherwise 1
+    total: Doubles  # (V, G)
+
+    @property
+    def by_group(self) -> Doubles:
+        """(G,) 0 for a group with no true relation."""
+        total = self.total.sum(axis=0)
+        return self.found.sum(axis=0) / np.where(total > 0, total, 1)
+
+    @property
+    def value(self) -> float:
+        return float(self.by_group.mean())
+
+
+@dataclass(frozen=True, eq=False)
 class Hits:
     """How each of the Q true relations fared. Frames that have none take no part in any mean."""
 
@@ -26,27 +45,47 @@ class Hits:
     frames: Ints  # (Q,) rows of `truth`
     predicates: Ints  # (Q,)
     ranks: Ints  # (Q,) from 0, or MISSED
+    protocol: Protocol = UNCONSTRAINED
+    _weighings: dict[str, tuple[Ints, Doubles, Doubles]] = field(default_factory=dict, init=False, repr=False)
 
     def by_frame(self, k: int) -> float:
-        return float(self._frame_recalls(k)[1].mean())
+        return self.tally("recall_by_frame", k).value
 
     def by_video(self, k: int) -> float:
-        return float(np.mean(list(self.for_each_video(k).values())))
-
-    def for_each_video(self, k: int) -> dict[str, float]:
-        frames, recalls = self._frame_recalls(k)
-        videos, means = _group_means(self.truth.frame_videos[frames], recalls)
-        names = self.truth.video_names
-        return {names[video]: mean for video, mean in zip(videos, means.tolist(), strict=True)}
+        return self.tally("recall_by_video", k).value
 
     def mean_recall(self, k: int) -> float:
-        """Pooled recall of each predicate, averaged over the vocabulary: an absent predicate counts as 0."""
-        _, recalls = _group_means(self.predicates, (self.ranks < k).astype(np.float64))
-        return float(recalls.sum() / self.truth.predicates.shape[1])
+        """Each predicate's recall, averaged over the vocabulary: an absent predicate counts as 0."""
+        return self.tally("mean_recall", k).value
+
+    def for_each_video(self, k: int) -> dict[str, float]:
+        """The mean recall of its frames."""
+        tally = self.tally("recall_by_frame", k)
+        videos = zip(self.truth.video_names, tally.found[:, 0].tolist(), tally.total[:, 0].tolist(), strict=True)
+        return {name: found / total for name, found, total in videos if total}
+
+    def for_each_predicate(self, k: int) -> dict[int, float]:
+        """Only those that occur in the truth."""
+        tally = self.tally("mean_recall", k)
+        present = np.flatnonzero(tally.total.any(axis=0))
+        return dict(zip(present.tolist(), tally.by_group[present].tolist(), strict=True))
 
     def metrics(self, ks: Sequence[int]) -> dict[str, dict[int, float]]:
-        measures = {"recall_by_frame": self.by_frame, "recall_by_video": self.by_video, "mean_recall": self.mean_recall}
-        return {name: {k: measure(k) for k in ks} for name, measure in measures.items()}
+        pooled = ["recall_pooled", "recall_pooled_by_video"] if self.protocol.pooled else []
+        names = ["recall_by_frame", "recall_by_video", "mean_recall", *pooled]
+        return {name: {k: self.tally(name, k).value for k in ks} for name in names}
+
+    def tally(self, metric: str, k: int) -> Tally:
+        if metric not in self._weighings:
+            self._weighings[metric] = self._weigh(metric)
+        cells, weights, total = self._weighings[metric]
+        return Tally(np.bincount(cells, weights * (self.ranks < k), total.size).reshape(total.shape), total)
+
+    def only(self, relations: Ints) -> "Hits":
+        """As if the truth had no other relations than these."""
+        return replace(
+            self, frames=self.frames[relations], predicates=self.predicates[relations], ranks=self.ranks[relations]
+        )
 
     def validation_metrics(self) -> dict[str, float]:
         """Recall by frame at several K, after their mean."""
@@ -55,35 +94,58 @@ class Hits:
 
     def selection_scores(self) -> tuple[Ints, Doubles]:
         """What checkpoints and settings are chosen by: each frame's video, and its mean recall over K."""
-        recalls = [self._frame_recalls(k) for k in SELECTION_KS]
-        return self.truth.frame_videos[recalls[0][0]], np.mean([values for _, values in recalls], axis=0)
+        counts = np.bincount(self.frames)
+        present = np.flatnonzero(counts)
+        found = np.mean([np.bincount(self.frames, self.ranks < k) for k in SELECTION_KS], axis=0)
+        return self.truth.frame_videos[present], found[present] / counts[present]
 
-    def _frame_recalls(self, k: int) -> tuple[Ints, Doubles]:
-        return _group_means(self.frames, (self.ranks < k).astype(np.float64))
+    def _weigh(self, metric: str) -> tuple[Ints, Doubles, Doubles]:
+        """Each relation's cell in the tally and its weight, and the cells' totals."""
+        videos, width = self.truth.frame_videos[self.frames], self.truth.predicates.shape[1]
+        averaged_within = {
+            "recall_by_frame": [self.frames],
+            "recall_by_video": [self.frames, videos],
+            "recall_pooled": [],
+            "recall_pooled_by_video": [videos],
+            "mean_recall": [self.frames * width + self.predicates] if self.protocol.mean_per_image else [],
+        }
+        weights = np.ones(len(videos))
+        for groups in averaged_within[metric]:
+            weights /= np.bincount(groups, weights)[groups]
+        cells, columns = (videos * width + self.predicates, width) if metric == "mean_recall" else (videos, 1)
+        total = np.bincount(cells, weights, (len(self.truth.video_offsets) - 1) * columns)
+        return cells, weights, total.reshape(-1, columns)
 
 
-def find_hits(truth: Graphs, predicted: Graphs) -> Hits:
+def find_hits(truth: Graphs, predicted: Graphs, protocol: Protocol = UNCONSTRAINED) -> Hits:
     """Score predictions that hold the same frames as the truth, in the same order."""
+    predicted = replace(predicted, predicates=select(predicted, protocol))
     true_pairs, true_predicates = np.nonzero(truth.listed)
     matched_true_pairs, matched_pairs = matching_pairs(truth, predicted)
     relations, matches = join(true_pairs, matched_true_pairs)
     pairs, predicates = matched_pairs[matches], true_predicates[relations]
 
-    box_scores = predicted.scores.astype(np.float64)[predicted.pairs]
-    pair_scores = box_scores[:, 0] * box_scores[:, 1]
-    scores = pair_scores[pairs] * predicted.predicates[pairs, predicates]
+    scores = box_products(predicted)[pairs] * predicted.predicates[pairs, predicates]
     by_pair = np.flatnonzero(~np.isnan(scores))
     by_pair = by_pair[np.argsort(pairs[by_pair], kind="stable")]
     best = by_pair[ranks_within(relations[by_pair], scores[by_pair]) == 0]
 
     ranks = np.full(len(true_pairs), MISSED)
-    ranks[relations[best]] = _ranks(predicted, pair_scores, pairs[best], predicates[best])
-    return Hits(truth, truth.pair_frames[true_pairs], true_predicates, ranks)
+    ranks[relations[best]] = candidate_ranks(predicted, pairs[best], predicates[best])
+    if protocol.per_frame is not None:
+        ranks[ranks >= protocol.per_frame] = MISSED
+    return Hits(truth, truth.pair_frames[true_pairs], true_predicates, ranks, protocol)
 
 
-def _ranks(predicted: Graphs, pair_scores: Doubles, pairs: Ints, predicates: Ints) -> Ints:
+def box_products(predicted: Graphs) -> Doubles:
+    """(P,) subject score x object score, without rounding."""
+    scores = predicted.scores.astype(np.float64)[predicted.pairs]
+    return scores[:, 0] * scores[:, 1]
+
+
+def candidate_ranks(predicted: Graphs, pairs: Ints, predicates: Ints) -> Ints:
     """How many candidates of its frame come before each given one. `pairs` ascends."""
-    width = predicted.predicates.shape[1]
+    width, pair_scores = predicted.predicates.shape[1], box_products(predicted)
     frames = predicted.pair_frames[pairs]
     first_pairs = predicted.pair_offsets[frames]
     pair_counts = predicted.pair_offsets[frames + 1] - first_pairs
@@ -101,9 +163,3 @@ def _ranks(predicted: Graphs, pair_scores: Doubles, pairs: Ints, predicates: Int
             earlier = np.arange(count * width) < positions[chunk, None]
             ranks[chunk] = np.count_nonzero((rivals > own) | ((rivals == own) & earlier), axis=1)
     return ranks
-
-
-def _group_means(groups: Ints, values: Doubles) -> tuple[Ints, Doubles]:
-    counts = np.bincount(groups)
-    present = np.flatnonzero(counts)
-    return present, np.bincount(groups, values)[present] / counts[present]

@@ -3,6 +3,7 @@
 from itertools import product
 
 from horl_hpc.config.names import HELD_OUT_SPLITS
+from horl_hpc.evaluation.protocols import protocol_named
 from horl_hpc.evaluation.recall import find_hits
 from horl_hpc.pipeline.predictions import predictors
 from horl_hpc.pipeline.work import Work
@@ -19,7 +20,7 @@ def run(work: Work) -> None:
         for task, protocol in product(settings.tasks, settings.protocols):
             models = predictors(work.inputs, experiment.relations.model, experiment.temporal.model, split, task)
             for model, predictor in models.items():
-                hits = find_hits(truth, predictor.read())
+                hits = find_hits(truth, predictor.read(), protocol_named(protocol, work.vocabulary))
                 about = {"model": model, "stage": predictor.stage, "split": split, "task": task, "protocol": protocol}
                 for metric, values in hits.metrics(settings.k).items():
                     rows += [about | {"metric": metric, "k": k, "value": value} for k, value in values.items()]
