@@ -27,12 +27,8 @@ def suppress(boxes: Tensor, valid: Tensor, threshold: float, labels: Tensor | No
     return valid & _survivors(clashes)
 
 
-@torch.library.custom_op("horl::survivors", mutates_args=())
-def _survivors(clashes: Tensor) -> Tensor:
-    """A box survives unless an earlier survivor clashes with it. Each round settles one more link of a chain.
-
-    This is an operator of its own because its work depends on the data, which a compiled graph cannot.
-    """
+def settle_clashes(clashes: Tensor) -> Tensor:
+    """A box survives unless an earlier survivor clashes with it. Each round settles one more link of a chain."""
     groups, count, _ = clashes.shape
     group, earlier, later = clashes.nonzero().unbind(dim=1)
     counts = (earlier < later).int()
@@ -44,6 +40,10 @@ def _survivors(clashes: Tensor) -> Tensor:
             alive = counts.new_zeros(len(alive)).index_add_(0, later, counts * alive[earlier]) == 0
         if torch.equal(alive, before):
             return alive.view(groups, count)
+
+
+# An operator of its own, because its work depends on the data, which a compiled graph's cannot.
+_survivors = torch.library.custom_op("horl::survivors", settle_clashes, mutates_args=())
 
 
 @_survivors.register_fake

@@ -1,0 +1,1 @@
+"""What the benchmarks share: clocks, generated data and the stock detector."""

@@ -1,0 +1,40 @@
+"""What a benchmark is given. Its module has `measure(setup) -> Record`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from horl_hpc.config.experiment import Experiment
+from horl_hpc.distributed.world import World
+from horl_hpc.pipeline.experiments import load
+
+Value = TypeVar("Value")
+
+# On CPU the models keep their widths and proposal counts, and see frames at half the usual side.
+CPU_FRAMES = ("detector.short_side=300", "detector.long_side=500")
+TINY_DETECTOR = (
+    *("detector.backbone=resnet18", "detector.channels=16", "detector.hidden=16", "detector.short_side=54"),
+    *("detector.long_side=96", "detector.train_proposals=40", "detector.test_proposals=40"),
+    *("detector.regions_per_image=16", "detector.anchors_per_image=16"),
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    world: World
+    scratch: Path
+    tiny: bool = False
+    root: Path | None = None  # of Action Genome
+    lengths: Path | None = None  # a list of Action Genome's frames
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.world.device.type == "cuda"
+
+    def pick(self, *, tiny: Value, cpu: Value, gpu: Value | None = None) -> Value:
+        return tiny if self.tiny else gpu if self.on_gpu and gpu is not None else cpu
+
+    def experiment(self, *overrides: str) -> Experiment:
+        """The shipped `action_genome`, with a detector of a size that this device can time."""
+        sizes = self.pick(tiny=TINY_DETECTOR, cpu=CPU_FRAMES, gpu=())
+        return load("action_genome", [f"data.root={self.scratch}", *sizes, *overrides], "local", self.scratch)[0]

@@ -1,0 +1,82 @@
+"""torchvision's Faster R-CNN and ours, with the same weights."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.models import detection
+from torchvision.models.detection.backbone_utils import BackboneWithFPN
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.models.resnet import resnet18, resnet50
+from torchvision.ops import FrozenBatchNorm2d
+
+from benchmarks.support.scenes import CLASSES
+from benchmarks.support.timing import require_agreement
+from horl_hpc.config.experiment import DetectorSettings
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.matching import overlap, same_class_boxes
+
+Found = dict[str, Tensor]  # boxes, labels from 1 and perhaps scores, as torchvision has them
+
+
+def our_detector(settings: DetectorSettings, sample: FrameBatch) -> FasterRCNN:
+    """Random weights, scaled so that activations stay small and some boxes of every class pass the threshold."""
+    torch.manual_seed(0)
+    detector = FasterRCNN.build(settings, CLASSES).to(sample.boxes.device).eval()
+    for name, module in detector.named_modules():
+        if isinstance(module, FrozenBatchNorm2d) and name.endswith("bn3"):
+            module.weight.fill_(0.3)
+    scorer, seen = detector.roi_heads.box_predictor.cls_score, []
+    with torch.no_grad(), scorer.register_forward_hook(lambda _, __, logits: seen.append(logits)):
+        detector(sample)
+        gain = 1 / seen[0].std(dim=0)
+        scorer.weight *= gain[:, None]
+        scorer.bias.sub_(seen[0].mean(dim=0)).mul_(gain)
+        scorer.bias[:2] += scorer.bias.new_tensor([5.0, 1.0])  # the background and persons are common
+    return detector
+
+
+def stock_detector(settings: DetectorSettings, like: FasterRCNN, *, channels_last: bool = True) -> detection.FasterRCNN:
+    """What `fasterrcnn_resnet50_fpn` builds around a pretrained backbone, but without downloading one."""
+    body = {"resnet18": resnet18, "resnet50": resnet50}[settings.backbone](norm_layer=FrozenBatchNorm2d)
+    stages = {f"layer{number + 1}": str(number) for number in range(4)}
+    stock = detection.FasterRCNN(
+        BackboneWithFPN(body, stages, like.backbone.body.stage_channels, settings.channels),
+        min_size=settings.short_side,
+        max_size=settings.long_side,
+        box_head=TwoMLPHead(settings.channels * 49, settings.hidden),
+        box_predictor=FastRCNNPredictor(settings.hidden, CLASSES + 1),
+        rpn_pre_nms_top_n_train=settings.train_proposals,
+        rpn_post_nms_top_n_train=settings.train_proposals,
+        rpn_pre_nms_top_n_test=settings.test_proposals,
+        rpn_post_nms_top_n_test=settings.test_proposals,
+        rpn_batch_size_per_image=settings.anchors_per_image,
+        box_batch_size_per_image=settings.regions_per_image,
+    )
+    stock.load_state_dict(like.state_dict())
+    for name, parameter in stock.named_parameters():
+        parameter.requires_grad_(like.get_parameter(name).requires_grad)
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    return stock.to(like.backbone.mean.device, memory_format=layout).eval()
+
+
+def stock_inputs(batch: FrameBatch) -> tuple[list[Tensor], list[Found]]:
+    """Frames that all have one size, and their true boxes."""
+    owned = [batch.box_frames == frame for frame in range(len(batch))]
+    targets = [{"boxes": batch.boxes[own], "labels": batch.labels[own] + 1} for own in owned]
+    return list(batch.images.pixels.permute(0, 3, 1, 2).contiguous() / 255), targets
+
+
+def as_graphs(found: Found, frame: Graphs) -> Graphs:
+    boxes, scores = (found[name].float().cpu().numpy() for name in ("boxes", "scores"))
+    return frame.with_boxes(np.zeros(len(boxes), dtype=np.int64), boxes, found["labels"].cpu().numpy() - 1, scores)
+
+
+def require_same_detections(ours: Graphs, stock: Graphs) -> None:
+    """Rounding may flip a near tie in NMS, so a few are allowed to differ."""
+    own, theirs = same_class_boxes(ours, stock)
+    same = overlap(ours.boxes[own], stock.boxes[theirs], extra_pixel=False) > 0.98
+    shared = np.count_nonzero(same & (abs(ours.scores[own] - stock.scores[theirs]) < 0.01))
+    count = max(len(ours.boxes), len(stock.boxes))
+    require_agreement(shared > 0.9 * count, f"only {shared} of {count} detections are the same")
