@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from horl_hpc import __version__
-from horl_hpc.cli import inspecting, managing, running, scoring, tracking
+from horl_hpc.cli import inspecting, managing, reports, running, scoring, tracking
 from horl_hpc.errors import HorlError
 
 
@@ -43,7 +43,9 @@ for command in (
     managing.clean,
     managing.doctor,
     inspecting.status,
-    inspecting.report,
+    reports.report,
+    reports.compare,
+    reports.draw,
     scoring.evaluate,
     scoring.export,
     tracking.sync,

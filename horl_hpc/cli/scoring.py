@@ -1,15 +1,12 @@
 """horl evaluate, horl export"""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from horl_hpc.cli.options import json_option, out_option, print_json, task_option
-from horl_hpc.config.names import PROTOCOLS, Task
-from horl_hpc.errors import InputError
+from horl_hpc.config.names import DEFAULT_KS, PROTOCOLS, Task
 
-KS = (10, 20, 50, 100)
 _file = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -19,34 +16,35 @@ _file = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--vocabulary", required=True, type=_file, help="The object classes and predicates, as JSON.")
 @click.option("--protocol", default="unconstrained", type=click.Choice(PROTOCOLS, case_sensitive=False))
 @task_option
+@click.option("--k", "ks", multiple=True, default=DEFAULT_KS, type=click.IntRange(1), help="May be repeated.")
+@click.option("--min-box-side", default=0, type=click.IntRange(0), help="Drop true objects with a shorter side.")
+@click.option("--min-frames", default=1, type=click.IntRange(1), help="Drop videos that keep fewer frames.")
+@click.option("--training", type=_file, help="The training graphs, as JSON Lines, for zero-shot recall.")
+@click.option("--videos", is_flag=True, help="Add each video's recall.")
+@click.option("--predicates", is_flag=True, help="Add each predicate's recall.")
+@click.option("--intervals", is_flag=True, help="Add 95% bootstrap intervals over videos.")
 @json_option
-def evaluate(truth: Path, predictions: Path, vocabulary: Path, protocol: str, task: Task, as_json: bool) -> None:
+def evaluate(
+    truth: Path,
+    predictions: Path,
+    vocabulary: Path,
+    protocol: str,
+    task: Task,
+    ks: tuple[int, ...],
+    min_box_side: int,
+    min_frames: int,
+    training: Path | None,
+    as_json: bool,
+    **extras: bool,
+) -> None:
     """Score anyone's predictions."""
     from horl_hpc.cli.tables import print_scores
-    from horl_hpc.data.json_lines import read_graphs, read_vocabulary
-    from horl_hpc.evaluation.average_precision import ap50
-    from horl_hpc.evaluation.protocols import protocol_named
-    from horl_hpc.evaluation.recall import find_hits
+    from horl_hpc.data.filters import Filters
+    from horl_hpc.pipeline.score_files import Files, score_files
 
-    names = read_vocabulary(vocabulary)
-    true_graphs, true_lines = read_graphs(truth, names, "truth")
-    if not len(true_graphs.pairs):
-        raise InputError(f"{truth}: has no relation to recall. Check the file.")
-    predicted, lines = read_graphs(predictions, names, "predictions")
-    for (video, frame), line in lines.items():
-        if (video, frame) not in true_lines:
-            raise InputError(
-                f"{predictions}, line {line}: frame {frame} of {video} is not in {truth}. "
-                "Remove it, or check that both files number and name their frames alike."
-            )
-    predicted = predicted.aligned_to(true_graphs)
-    scores: dict[str, Any] = find_hits(true_graphs, predicted, protocol_named(protocol, names)).metrics(KS)
-    if task == "sgdet":
-        scores["ap50"] = ap50(true_graphs, predicted)
-    if as_json:
-        print_json({"task": task, "protocol": protocol, "filters": {}} | scores)
-    else:
-        print_scores(f"{task}, {protocol}, no filters (%)", scores)
+    files, wanted = Files(truth, predictions, vocabulary, training), [name for name in extras if extras[name]]
+    scores = score_files(files, protocol, task, sorted(set(ks)), Filters(min_box_side, min_frames), wanted)
+    (print_json if as_json else print_scores)(scores)
 
 
 @click.group()

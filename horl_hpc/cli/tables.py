@@ -9,13 +9,22 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from horl_hpc.config.names import METRICS
 from horl_hpc.pipeline.ranking import Standing
 from horl_hpc.pipeline.results import Row
 from horl_hpc.pipeline.states import Status
+from horl_hpc.reporting import tables
+from horl_hpc.reporting.tables import describe_filters, describe_task_filters
+from horl_hpc.reporting.text import printable
 from horl_hpc.storage.runs import Sweep
 
 STATE_STYLES = {"done": "green", "running": "cyan", "failed": "bold red", "cancelled": "yellow"}
-AVERAGES = {"recall_by_frame": "by frame", "recall_by_video": "by video"}
+HEADS = {  # the metrics of a single run's table
+    "recall_by_frame": "frame",
+    "recall_by_video": "video",
+    "recall_pooled": "pooled",
+    "recall": "",
+}
 
 
 def print_status(runs: dict[str, list[Status]]) -> None:
@@ -35,14 +44,58 @@ def print_report(rows: list[Row]) -> None:
     for _, group in groupby(rows, key=lambda row: row["run"]):
         of_run = list(group)
         first = of_run[0]
-        filters = ", ".join(f"{name}={value}" for name, value in first["filters"].items()) or "no filters"
+        by_task = {row["task"]: row["filters"] for row in of_run if row["task"]}
+        filters = describe_task_filters(by_task) or describe_filters(first["filters"])
         _print(Text(f"\n{first['run']}: {first['split']} videos, {filters}", "bold"))
         for row in of_run:
             if row["metric"] == "ap50":
                 _print(f"Detector AP50: {100 * row['value']:.1f}")
-        recalls = [row for row in of_run if row["metric"] in AVERAGES]
+        recalls = [row for row in of_run if row["metric"] in HEADS]
         for protocol in dict.fromkeys(row["protocol"] for row in recalls):
             _print(f"Recall in %, {protocol}:\n", _recall_table([r for r in recalls if r["protocol"] == protocol]))
+
+
+def print_tables(shown: list[tables.Table]) -> None:
+    """The tasks stand below each other, as a terminal is narrower than a page."""
+    for table in shown:
+        ks = sorted({k for _, k in table.columns})
+        detector = ["backbone", Column("AP50", justify="right")] if table.has_detector else []
+        grid = _table("task", "model", *detector, *(Column(f"R@{k}", justify="right") for k in ks))
+        for task in table.tasks:
+            lines = [line for line in table.lines if any((task, k) in line.cells for k in ks)]
+            for position, line in enumerate(lines):
+                about = [line.backbone or "-", str(line.ap50 or "-")] if detector else []
+                recalls = (
+                    Text(str(line.cells.get((task, k), "-")), "bold" * table.is_best(line, (task, k))) for k in ks
+                )
+                style = "dim" if line.source else None
+                grid.add_row("" if position else task, printable(line.title), *about, *recalls, style=style)
+            grid.add_section()
+        _print(Text(f"\n{table.title}", "bold"), table.conditions, grid, Text("\n".join(table.notes), "dim"))
+
+
+def print_comparisons(rows: list[Row]) -> None:
+    first = rows[0]
+    numbers = ("first", "second", "difference", "95% interval", "p", "better", "worse")
+    table = _table("task", "protocol", "metric", "K", *(Column(head, justify="right") for head in numbers), "verdict")
+    for row in rows:
+        verdict = "unclear" if row["p"] >= 0.05 else "first wins" if row["difference"] > 0 else "second wins"
+        table.add_row(
+            *(str(row[key]) for key in ("task", "protocol", "metric", "k")),
+            *(f"{100 * value:.2f}" for value in row["values"]),
+            f"{100 * row['difference']:+.2f}",
+            f"[{100 * row['low']:+.2f}, {100 * row['high']:+.2f}]",
+            f"{row['p']:.4f}",
+            *map(str, (row["better"], row["worse"], verdict)),
+        )
+    filters = describe_task_filters({row["task"]: row["filters"] for row in rows})
+    _print(
+        Text(printable(f"{first['first']} against {first['second']}, in %"), "bold"),
+        "Means over {} and {} seeds".format(*first["seeds"])
+        + f", on {first['videos']} {first['split']} videos; {filters}.",
+        table,
+        Text("A paired permutation test over videos at the 5% level, not corrected for the number of rows.", "dim"),
+    )
 
 
 def print_standings(sweep: Sweep, standings: list[Standing]) -> None:
@@ -59,21 +112,36 @@ def print_standings(sweep: Sweep, standings: list[Standing]) -> None:
     _print("Recall by frame in %, averaged over the tasks, protocols and K of its runs, and then over seeds:\n", table)
 
 
-def print_scores(title: str, scores: dict[str, Any]) -> None:
-    recalls = {name: values for name, values in scores.items() if isinstance(values, dict)}
-    table = _table("", *(Column(f"R@{k}", justify="right") for k in next(iter(recalls.values()))))
-    for name, values in recalls.items():
-        table.add_row(name.replace("_", " "), *(f"{100 * value:.2f}" for value in values.values()))
-    _print(title, table, *([f"AP50: {100 * scores['ap50']:.2f}"] if "ap50" in scores else []))
+def print_scores(scores: dict[str, Any]) -> None:
+    """What `score_files` gives."""
+    heads, intervals = [f"R@{k}" for k in scores["recall_by_frame"]], scores.get("intervals", {})
+    metrics = {
+        METRICS[name]: [
+            tables.Cell(value, interval=intervals.get(name, {}).get(k)) for k, value in scores[name].items()
+        ]
+        for name in METRICS
+        if name in scores
+    }
+    parts = {
+        part: {name: list(map(tables.Cell, values.values())) for name, values in scores[f"{part}s"].items()}
+        for part in ("video", "predicate")
+        if f"{part}s" in scores
+    }
+    _print(f"{scores['task']}, {scores['protocol']}, IoU 0.5, {describe_filters(scores['filters'])} (%)")
+    for label, lines in ({"": metrics} | parts).items():
+        table = _table(label, *(Column(head, justify="right") for head in heads))
+        for name, cells in lines.items():
+            table.add_row(printable(name), *map(str, cells))
+        _print(table, *([f"AP50: {100 * scores['ap50']:.2f}"] if not label and "ap50" in scores else []), "")
 
 
 def _recall_table(rows: list[Row]) -> Table:
-    labels = ["task", "model", *(["video"] if "video" in rows[0] else [])]
+    labels = ["task", "model", *(part for part in ("video", "predicate") if part in rows[0])]
     lines: dict[tuple[str, ...], dict[tuple[str, int], float]] = defaultdict(dict)
     for row in rows:
-        lines[tuple(row[label] for label in labels)][row["metric"], row["k"]] = row["value"]
+        lines[tuple(printable(row[label]) for label in labels)][row["metric"], row["k"]] = row["value"]
     cells = list(next(iter(lines.values())))
-    heads = [f"{AVERAGES[metric].split()[1] if k == cells[0][1] else ''}\nR@{k}" for metric, k in cells]
+    heads = [f"{HEADS[metric] if k == cells[0][1] else ''}\nR@{k}" for metric, k in cells]
     table = _table(*labels, *(Column(head, justify="right") for head in heads))
     for task, of_task in groupby(lines.items(), key=lambda line: line[0][0]):
         for position, (names, values) in enumerate(of_task):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from horl_hpc.config.base import AnyCase, Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
-from horl_hpc.config.names import TASKS, ProtocolName, Task
+from horl_hpc.config.names import DEFAULT_KS, TASKS, ProtocolName, Task
 
 Precision = Literal["mixed", "bf16", "fp32"]
 Distinct = AfterValidator(lambda values: tuple(sorted(set(values))))
@@ -65,6 +65,7 @@ class DetectorSettings(Trainable):
     score_threshold: Fraction = 0.05
     max_detections: Count = 100
     flip: bool = True
+    compile: bool = False  # the training step, with torch.compile
     train: Train = Train(epochs=12, optimizer="sgd", lr=0.02, schedule="step", warmup=0.01)
 
     @field_validator("weights")
@@ -76,6 +77,12 @@ class DetectorSettings(Trainable):
     def _pretrained_is_full_width(self) -> Self:
         if self.width != 64 and self.weights in ("imagenet", "torchvision", "torchvision-coco"):
             raise ValueError("pretrained weights need detector.width=64; set that, or detector.weights=none")
+        return self
+
+    @model_validator(mode="after")
+    def _compiles_under_ddp(self) -> Self:
+        if self.compile and self.train.strategy != "ddp":
+            raise ValueError("detector.compile needs detector.train.strategy=ddp; set that, or detector.compile=false")
         return self
 
 
@@ -101,12 +108,21 @@ class TemporalSettings(Trainable):
     object_reach: Whole = 1
 
 
+class BoxSides(Settings):
+    """In pixels, for each task."""
+
+    predcls: Whole = 0
+    sgcls: Whole = 0
+    sgdet: Whole = 0
+
+
 class EvaluateSettings(Settings):
     protocols: Annotated[tuple[Annotated[ProtocolName, AnyCase], ...], Field(min_length=1), Distinct] = (
         "unconstrained",
     )
     tasks: Annotated[tuple[Annotated[Task, AnyCase], ...], Field(min_length=1), Distinct] = TASKS
-    k: Annotated[tuple[Count, ...], Field(min_length=1), Distinct] = (10, 20, 50, 100)
+    k: Annotated[tuple[Count, ...], Field(min_length=1), Distinct] = DEFAULT_KS
+    min_box_side: BoxSides = BoxSides()  # narrows the truth for scoring alone
 
 
 class Experiment(Settings):

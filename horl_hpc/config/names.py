@@ -12,6 +12,15 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 TASKS: tuple[Task, ...] = get_args(Task)
 PROTOCOLS: tuple[ProtocolName, ...] = get_args(ProtocolName)
 
+METRICS = {
+    "recall_by_frame": "Recall by frame",
+    "recall_by_video": "Recall by video",
+    "recall_pooled": "Pooled recall",
+    "recall_pooled_by_video": "Pooled recall by video",
+    "mean_recall": "Mean recall",
+    "zero_shot_recall": "Zero-shot recall",
+}
+DEFAULT_KS = (10, 20, 50, 100)
 HELD_OUT_SPLITS: tuple[Split, ...] = ("validation", "test")
 ARRAY_STAGES: tuple[Stage, ...] = ("prepare", "extract")
 TRAINING_STAGES: tuple[Stage, ...] = ("detector", "relations", "temporal")

@@ -9,6 +9,7 @@ import numpy as np
 from horl_hpc.config.experiment import DataSettings
 from horl_hpc.config.names import SPLITS, Split
 from horl_hpc.data.dataset import DataSet, Video
+from horl_hpc.data.filters import frames_with_a_pair, small_boxes
 from horl_hpc.errors import InputError
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.matching import allowed_pairs
@@ -68,22 +69,10 @@ def _filter(video: Video, vocabulary: Vocabulary, settings: DataSettings, losses
                 f"{truth.boxes[row].tolist()}, has no area within the {'x'.join(map(str, truth.sizes[frame]))} "
                 "frame. Correct the annotation, or set data.bad_boxes=drop to leave it out."
             )
-    is_object = truth.labels != vocabulary.subject_label
-    small = is_object & ((truth.boxes[:, 2:] - truth.boxes[:, :2]).min(axis=1) < settings.min_box_side)
+    small = small_boxes(truth, vocabulary, settings.min_box_side)
     losses["boxes without area"] += int((~has_area).sum())
     losses["boxes that are too small"] += int((has_area & small).sum())
-    truth = truth.keep_boxes(has_area & ~small)
-
-    def frames_with(boxes: Mask) -> Mask:
-        return np.bincount(truth.box_frames[boxes], minlength=len(truth)) > 0
-
-    usable = frames_with(truth.labels != vocabulary.subject_label)
-    losses["frames without an object"] += int((~usable).sum())
-    if vocabulary.subject is not None:
-        has_subject = frames_with(truth.labels == vocabulary.subject_label)
-        losses[f"frames without a {vocabulary.subject}"] += int((usable & ~has_subject).sum())
-        usable &= has_subject
-    return truth.take(np.flatnonzero(usable))
+    return frames_with_a_pair(truth.keep_boxes(has_area & ~small), vocabulary, losses)
 
 
 def _has_area(graphs: Graphs) -> Mask:

@@ -36,6 +36,11 @@ class Tally:
     def value(self) -> float:
         return float(self.by_group.mean())
 
+    def for_each_video(self, names: Sequence[str]) -> dict[str, float]:
+        """Only those that have a true relation."""
+        videos = zip(names, self.found.sum(axis=1).tolist(), self.total.sum(axis=1).tolist(), strict=True)
+        return {name: found / total for name, found, total in videos if total}
+
 
 @dataclass(frozen=True, eq=False)
 class Hits:
@@ -60,9 +65,7 @@ class Hits:
 
     def for_each_video(self, k: int) -> dict[str, float]:
         """The mean recall of its frames."""
-        tally = self.tally("recall_by_frame", k)
-        videos = zip(self.truth.video_names, tally.found[:, 0].tolist(), tally.total[:, 0].tolist(), strict=True)
-        return {name: found / total for name, found, total in videos if total}
+        return self.tally("recall_by_frame", k).for_each_video(self.truth.video_names)
 
     def for_each_predicate(self, k: int) -> dict[int, float]:
         """Only those that occur in the truth."""

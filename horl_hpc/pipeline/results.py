@@ -1,5 +1,6 @@
 """A run's numbers, as rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from horl_hpc.config.names import Split, Stage
@@ -32,20 +33,32 @@ def validation_score(run: Run) -> float | None:
     return sum(values) / len(values) if values else None
 
 
-def video_rows(run: Run, split: Split) -> list[Row]:
-    """Each video's mean recall over its frames."""
+def breakdown_rows(run: Run, split: Split, part: str) -> list[Row]:
+    """Each `video`'s mean recall over its frames, or each `predicate`'s recall as it enters mean recall."""
     record = read_record(run.folders["evaluate"].result / VIDEO_RECALLS) or {"rows": []}
+    metric = "recall_by_frame" if part == "video" else "recall"
     return [
-        _in_full(run, "evaluate", row | {"metric": "recall_by_frame", "value": value}) | {"video": video}
+        _in_full(run, "evaluate", row | {"metric": metric, "value": value}) | {part: name}
         for row in record["rows"]
         if row["split"] == split
-        for video, value in row["videos"].items()
+        for name, value in row.get(f"{part}s", {}).items()
     ]
+
+
+def task_box_side(config: Mapping[str, Any], task: str | None) -> int:
+    """The small-box filter that scoring adds for this task, or 0."""
+    return config["evaluate"].get("min_box_side", {}).get(task, 0)
+
+
+def filters_of(config: Mapping[str, Any], task: str | None) -> dict[str, Any]:
+    """Every setting that narrowed the task's truth."""
+    data = config["data"] | {"min_box_side": max(config["data"]["min_box_side"], task_box_side(config, task))}
+    return {key: data[key] for key, default in FILTER_DEFAULTS.items() if data[key] != default}
 
 
 def _in_full(run: Run, stage: Stage, row: Row) -> Row:
     """Every number names what it was measured under."""
-    data, own_seed = run.config["data"], run.config[row.get("stage", stage)]["train"]["seed"]
+    own_seed = run.config[row.get("stage", stage)]["train"]["seed"]
     return {
         "run": run.name,
         "model": row["model"],
@@ -53,7 +66,7 @@ def _in_full(run: Run, stage: Stage, row: Row) -> Row:
         "split": row["split"],
         "task": row.get("task"),
         "protocol": row.get("protocol"),
-        "filters": {key: data[key] for key, default in FILTER_DEFAULTS.items() if data[key] != default},
+        "filters": filters_of(run.config, row.get("task")),
         "metric": row["metric"],
         "k": row.get("k"),
         "value": row["value"],

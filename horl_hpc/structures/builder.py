@@ -7,7 +7,7 @@ import numpy as np
 
 from horl_hpc.errors import InputError
 from horl_hpc.structures.graphs import NO_TRACK, Graphs
-from horl_hpc.structures.ragged import group_ids, ranks_within
+from horl_hpc.structures.ragged import Ints, ranks_within
 from horl_hpc.structures.vocabulary import Vocabulary
 
 
@@ -17,17 +17,17 @@ class GraphsBuilder:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._videos: list[str] = []
-        self._frames = array("q")  # number, width, height, first box
+        self._frames = array("q")  # number, width, height, first box, first relation
         self._objects = array("q")  # label, track
         self._boxes = array("f")  # x1, y1, x2, y2, score
-        self._relations = array("i")  # subject box, object box, predicate
+        self._subjects, self._predicates, self._relation_objects = array("i"), array("i"), array("i")
         self._relation_scores = array("f")
         self._first_box = self._box_count = 0
 
     def add_frame(self, video: str, frame: int, width: int = 0, height: int = 0) -> None:
         self._first_box = self._box_count
         self._videos.append(video)
-        self._frames.extend((frame, width, height, self._first_box))
+        self._frames.extend((frame, width, height, self._first_box, len(self._subjects)))
 
     def add_object(self, label: str, box: Sequence[float], score: float = 1, track: int = NO_TRACK) -> int:
         """Returns the object's index within its frame."""
@@ -38,29 +38,38 @@ class GraphsBuilder:
         return self._box_count - 1 - self._first_box
 
     def add_relation(self, subject: int, predicate: str, obj: int, score: float = 1) -> None:
-        first = self._first_box
-        count = self._box_count - first
-        if not (0 <= subject < count and 0 <= obj < count):
+        self.add_relations([subject], [predicate], [obj], [score])
+
+    def add_relations(self, subjects: list[int], names: list[str], objects: list[int], scores: list[float]) -> None:
+        """In columns, which is several times quicker for a frame's hundreds of candidates."""
+        known = range(self._box_count - self._first_box)
+        if not all(index in known for index in {*subjects, *objects}):
+            subject, obj = next(
+                (s, o) for s, o in zip(subjects, objects, strict=True) if not (s in known and o in known)
+            )
             raise InputError(
-                f"a relation joins objects {subject} and {obj}, but the frame has {count}. "
+                f"a relation joins objects {subject} and {obj}, but the frame has {len(known)}. "
                 "Number them from 0, in the order listed."
             )
-        self._relations.extend((first + subject, first + obj, self._vocabulary.predicate(predicate)))
-        self._relation_scores.append(score)
+        self._predicates.fromlist(self._vocabulary.predicates_named(names))
+        self._subjects.fromlist(subjects)
+        self._relation_objects.fromlist(objects)
+        self._relation_scores.fromlist(scores)
 
     def build(self) -> Graphs:
-        frames = np.array(self._frames, dtype=np.int64).reshape(-1, 4)
+        frames = np.array(self._frames, dtype=np.int64).reshape(-1, 5)
         objects = np.array(self._objects, dtype=np.int64).reshape(-1, 2)
         boxes = np.array(self._boxes, dtype=np.float32).reshape(-1, 5)
-        relations = np.array(self._relations, dtype=np.int64).reshape(-1, 3)
-        predicate_count = len(self._vocabulary.predicates)
+        first_boxes = np.repeat(frames[:, 3], np.diff(frames[:, 4], append=len(self._subjects)))
+        ends = np.array([self._subjects, self._relation_objects], dtype=np.int64).T + first_boxes[:, None]
+        predicate_labels, width = np.array(self._predicates, dtype=np.int64), len(self._vocabulary.predicates)
 
-        pair_ids = group_ids(relations[:, 0], relations[:, 1])
-        repeats = ranks_within(pair_ids * predicate_count + relations[:, 2])
-        _, firsts, ids = np.unique(group_ids(pair_ids, repeats), return_index=True, return_inverse=True)
-        rows = np.argsort(np.argsort(firsts))[ids]  # pairs keep the order in which they first appear
-        predicates = np.full((len(firsts), predicate_count), np.nan, dtype=np.float32)
-        predicates[rows, relations[:, 2]] = self._relation_scores
+        rows, firsts = _in_order_of_appearance(ends[:, 0] * len(boxes) + ends[:, 1])
+        cells = rows * width + predicate_labels
+        if np.bincount(cells).max(initial=0) > 1:  # a triplet that is listed again takes another row
+            rows, firsts = _in_order_of_appearance(ranks_within(cells) * len(firsts) + rows)
+        predicates = np.full((len(firsts), width), np.nan, dtype=np.float32)
+        predicates[rows, predicate_labels] = self._relation_scores
 
         return Graphs(
             videos=np.array(self._videos, dtype=object),
@@ -74,4 +83,10 @@ class GraphsBuilder:
             pair_offsets=np.zeros(len(frames) + 1, dtype=np.int64),
             pairs=np.empty((0, 2), dtype=np.int64),
             predicates=predicates[:0],
-        ).with_pairs(relations[np.sort(firsts), :2], predicates)
+        ).with_pairs(ends[firsts], predicates)
+
+
+def _in_order_of_appearance(values: Ints) -> tuple[Ints, Ints]:
+    """[7, 3, 7, 5] -> a number for each value, [0, 1, 0, 2], and where each first stands, [0, 1, 3]"""
+    _, firsts, ids = np.unique(values, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[ids], np.sort(firsts)

@@ -42,6 +42,10 @@ class Vocabulary:
     def predicate(self, name: str) -> int:
         return self._predicates[name]
 
+    def predicates_named(self, names: Iterable[str]) -> list[int]:
+        positions = self._predicates
+        return [positions[name] for name in names]
+
     @cached_property
     def _labels(self) -> "_Positions":
         return _Positions("object class", self.objects)

@@ -1,29 +1,60 @@
 """Recall of the frequency prior, the frame model and the temporal model, on validation and test videos."""
 
+from functools import cache
 from itertools import product
+from pathlib import Path
 
+from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import HELD_OUT_SPLITS
-from horl_hpc.evaluation.protocols import protocol_named
+from horl_hpc.data.json_lines import read_vocabulary
+from horl_hpc.errors import InputError
+from horl_hpc.evaluation.protocols import GROUPED_PROTOCOLS, protocol_named
 from horl_hpc.evaluation.recall import find_hits
-from horl_hpc.pipeline.predictions import predictors
+from horl_hpc.evaluation.scoring import breakdown
+from horl_hpc.evaluation.zero_shot import zero_shot_recall
+from horl_hpc.pipeline.keys import KeyMaker
+from horl_hpc.pipeline.predictions import Stored, training_classes
+from horl_hpc.pipeline.results import filters_of
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.files import write_record
-from horl_hpc.storage.shards import read_graphs
-from horl_hpc.storage.stage_folder import VIDEO_RECALLS
+from horl_hpc.storage.stage_folder import VIDEO_RECALLS, VOCABULARY, StageFolder
+
+_key_maker = cache(KeyMaker)  # so that a sweep surveys its data set only once more
+
+
+def stage_in(experiment: Experiment, inputs: Path) -> None:
+    """Refuse a protocol that the vocabulary cannot serve now, and not after days of training."""
+    for name in (name for name in experiment.evaluate.protocols if name in GROUPED_PROTOCOLS):
+        out = inputs.parents[2]
+        prepare = StageFolder(out, "prepare", _key_maker(out).keys(experiment)["prepare"])
+        vocabulary = read_vocabulary((prepare.result if prepare.done else prepare.inputs) / VOCABULARY)
+        try:
+            protocol_named(name, vocabulary)
+        except InputError as error:
+            raise InputError(f"evaluate.protocols: {error}") from None
 
 
 def run(work: Work) -> None:
-    experiment, settings = work.experiment, work.experiment.evaluate
-    rows, video_rows = [], []
-    for split in HELD_OUT_SPLITS:
-        truth = read_graphs(work.inputs["extract"].shards(split), "truth")
-        for task, protocol in product(settings.tasks, settings.protocols):
-            models = predictors(work.inputs, experiment.relations.model, experiment.temporal.model, split, task)
-            for model, predictor in models.items():
-                hits = find_hits(truth, predictor.read(), protocol_named(protocol, work.vocabulary))
-                about = {"model": model, "stage": predictor.stage, "split": split, "task": task, "protocol": protocol}
-                for metric, values in hits.metrics(settings.k).items():
+    settings, config, vocabulary = work.experiment.evaluate, work.experiment.model_dump(mode="json"), work.vocabulary
+    protocols = [protocol_named(name, vocabulary) for name in settings.protocols]
+    seen = training_classes(work.inputs)
+    rows, breakdowns = [], []
+    for split, task in product(HELD_OUT_SPLITS, settings.tasks):
+        stored = Stored(work.inputs, config, split, task)
+        for model in stored.models:
+            predicted = stored.predicted(model)
+            for protocol in protocols:
+                hits = find_hits(stored.truth, predicted, protocol)
+                about = {
+                    "model": model,
+                    "stage": "temporal" if model == work.experiment.temporal.model else "relations",
+                    "split": split,
+                    "task": task,
+                    "protocol": protocol.name,
+                    "filters": filters_of(config, task),
+                }
+                for metric, values in (hits.metrics(settings.k) | zero_shot_recall(hits, seen, settings.k)).items():
                     rows += [about | {"metric": metric, "k": k, "value": value} for k, value in values.items()]
-                video_rows += [about | {"k": k, "videos": hits.for_each_video(k)} for k in settings.k]
-    write_record(work.folder.partial / VIDEO_RECALLS, {"rows": video_rows})
+                breakdowns += [about | {"k": k} | breakdown(hits, vocabulary, k) for k in settings.k]
+    write_record(work.folder.partial / VIDEO_RECALLS, {"rows": breakdowns})
     work.publish({"rows": rows})

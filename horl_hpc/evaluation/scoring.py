@@ -1,0 +1,60 @@
+"""Every number for one task and protocol, from predictions that need not fit in memory at once."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from horl_hpc.config.names import Task
+from horl_hpc.evaluation.average_precision import ap50
+from horl_hpc.evaluation.recall import Hits, find_hits
+from horl_hpc.evaluation.selection import Protocol
+from horl_hpc.evaluation.zero_shot import triplet_classes, zero_shot_recall
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.ragged import spans
+from horl_hpc.structures.vocabulary import Vocabulary
+
+# True graphs, and the predictions for the same frames.
+Batch = tuple[Graphs, Graphs]
+
+
+def paired(truth: Graphs, batches: Iterable[Graphs]) -> Iterable[Batch]:
+    """Each batch beside its frames of the truth. Frames that the truth lacks are left out."""
+    true_rows = _rows_by_name(truth)
+    for batch in batches:
+        shared = {row: true_rows[name] for name, row in _rows_by_name(batch).items() if name in true_rows}
+        yield truth.take(list(shared.values())), batch.take(list(shared))
+
+
+def gather_hits(truth: Graphs, batches: Iterable[Batch], protocol: Protocol) -> tuple[Hits, Graphs]:
+    """The hits and the predicted boxes, for all frames of the truth. A frame that no batch holds is missed."""
+    nothing = truth.keep_boxes(np.zeros(len(truth.boxes), dtype=bool))
+    hits, true_rows = find_hits(truth, nothing, protocol), _rows_by_name(truth)
+    offsets = np.searchsorted(hits.frames, np.arange(len(truth) + 1))
+    boxes = [truth.take([])]
+    for true_part, predicted in batches:
+        rows = np.array([true_rows[name] for name in _rows_by_name(true_part)], dtype=np.int64)
+        relations = spans(offsets[rows], offsets[rows + 1] - offsets[rows])
+        hits.ranks[relations] = find_hits(true_part, predicted, protocol).ranks
+        boxes.append(predicted.with_pairs(truth.pairs[:0]))
+    return hits, Graphs.concat(boxes).aligned_to(truth)
+
+
+def summarise(hits: Hits, boxes: Graphs, task: Task, ks: Sequence[int], training: Graphs | None) -> dict[str, Any]:
+    """{metric: {K: fraction}}, with zero-shot recall where there is such a relation, and AP50 for SGDet."""
+    scores: dict[str, Any] = hits.metrics(ks)
+    if training is not None:
+        scores |= zero_shot_recall(hits, triplet_classes(training), ks)
+    if task == "sgdet":
+        scores["ap50"] = ap50(hits.truth, boxes)
+    return scores
+
+
+def breakdown(hits: Hits, vocabulary: Vocabulary, k: int) -> dict[str, dict[str, float]]:
+    """The recall of each video and of each predicate that has a true relation."""
+    predicates = {vocabulary.predicates[label]: value for label, value in hits.for_each_predicate(k).items()}
+    return {"videos": hits.for_each_video(k), "predicates": predicates}
+
+
+def _rows_by_name(graphs: Graphs) -> dict[tuple[str, int], int]:
+    return {name: row for row, name in enumerate(zip(graphs.videos, graphs.frames.tolist(), strict=True))}

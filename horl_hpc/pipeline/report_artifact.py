@@ -1,0 +1,35 @@
+"""Gives each finished run its HTML report, in its folder and in MLflow."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from horl_hpc.pipeline.reports import Report
+from horl_hpc.storage.files import atomic
+from horl_hpc.storage.runs import Run
+from horl_hpc.tracking.mlflow_store import IDENTITY, MlflowClient  # type: ignore[attr-defined]  # after its settings
+
+REPORT, ATTACHED = "report.html", "horl.report"
+
+
+def attach_reports(uri: str, experiments: Iterable[str], runs: Iterable[Run]) -> None:
+    """To those that lack it. A report comes long after its MLflow run, whose other artifacts are written at once."""
+    client = MlflowClient(uri)
+    finished = {run.id: run for run in runs if run.folders["evaluate"].done}
+    found = (client.get_experiment_by_name(name) for name in experiments)
+    identifiers = [e.experiment_id for e in found if e and e.lifecycle_stage == "active"]
+    for tracked in (
+        client.search_runs(identifiers, "tags.`horl.kind` = 'run'", max_results=50_000) if identifiers else ()
+    ):
+        run = finished.get(tracked.data.tags[IDENTITY].split("/")[-1])  # a trial's identity starts with its sweep's
+        if run and ATTACHED not in tracked.data.tags:
+            client.log_artifact(tracked.info.run_id, str(_report_of(run)))
+            client.set_tag(tracked.info.run_id, ATTACHED, REPORT)
+
+
+def _report_of(run: Run) -> Path:
+    file = run.path / REPORT
+    if not file.exists():
+        page = Report([run], "test").page(run.name)
+        with atomic(file) as temporary:
+            temporary.write_text(page, encoding="utf-8")
+    return file

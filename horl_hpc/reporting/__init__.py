@@ -1,0 +1,1 @@
+"""Tables of results, and their forms as Markdown, CSV, LaTeX and HTML."""

@@ -1,0 +1,1 @@
+"""Pictures of graphs, timelines and curves, from plain values."""
