@@ -89,6 +89,8 @@ def report(
         print_report(rows)
     else:
         print_tables(found.tables())
+        tabled = {run.name for method in found.methods for run in method.runs}
+        print_report([row for row in rows if row["run"] not in tabled])  # a detector's AP50, while the rest trains
         for sweep in (sweep for name, sweep in all_sweeps(out).items() if name in names or not names):
             print_standings(sweep, standings(sweep))
 
@@ -110,7 +112,8 @@ def compare(first: str, second: str, split: Split, as_json: bool, out: Path, **n
     from horl_hpc.pipeline.report_tables import Wanted
     from horl_hpc.pipeline.rescoring import Rescorer
 
-    wanted = Wanted(**narrowing | {"metric": narrowing["metric"] or ("recall_by_frame",)})
+    narrowing["metric"] = narrowing["metric"] or ("recall_by_frame",)
+    wanted = Wanted(**narrowing)
     one, other = (_method(text, split, out) for text in (first, second))
     measures = [measure for measure in wanted.measures(one) if other.measured(measure)]
     if not measures:

@@ -59,7 +59,7 @@ def print_tables(shown: list[tables.Table]) -> None:
     """The tasks stand below each other, as a terminal is narrower than a page."""
     for table in shown:
         ks = sorted({k for _, k in table.columns})
-        detector = ["backbone", Column("AP50", justify="right")] if table.has_detector else []
+        detector: list[str | Column] = ["backbone", Column("AP50", justify="right")] if table.has_detector else []
         grid = _table("task", "model", *detector, *(Column(f"R@{k}", justify="right") for k in ks))
         for task in table.tasks:
             lines = [line for line in table.lines if any((task, k) in line.cells for k in ks)]
@@ -85,7 +85,7 @@ def print_comparisons(rows: list[Row]) -> None:
             *(f"{100 * value:.2f}" for value in row["values"]),
             f"{100 * row['difference']:+.2f}",
             f"[{100 * row['low']:+.2f}, {100 * row['high']:+.2f}]",
-            f"{row['p']:.4f}",
+            "< 0.001" if row["p"] < 0.001 else f"{row['p']:.3f}",
             *map(str, (row["better"], row["worse"], verdict)),
         )
     filters = describe_task_filters({row["task"]: row["filters"] for row in rows})

@@ -82,7 +82,8 @@ class Hits:
         if metric not in self._weighings:
             self._weighings[metric] = self._weigh(metric)
         cells, weights, total = self._weighings[metric]
-        return Tally(np.bincount(cells, weights * (self.ranks < k), total.size).reshape(total.shape), total)
+        found = np.bincount(cells, weights * (self.ranks < k), total.size)
+        return Tally(found.astype(np.float64).reshape(total.shape), total)
 
     def only(self, relations: Ints) -> "Hits":
         """As if the truth had no other relations than these."""
@@ -117,7 +118,7 @@ class Hits:
             weights /= np.bincount(groups, weights)[groups]
         cells, columns = (videos * width + self.predicates, width) if metric == "mean_recall" else (videos, 1)
         total = np.bincount(cells, weights, (len(self.truth.video_offsets) - 1) * columns)
-        return cells, weights, total.reshape(-1, columns)
+        return cells, weights, total.astype(np.float64).reshape(-1, columns)
 
 
 def find_hits(truth: Graphs, predicted: Graphs, protocol: Protocol = UNCONSTRAINED) -> Hits:

@@ -13,7 +13,7 @@ from horl_hpc.structures.matching import matching_boxes, matching_pairs, overlap
 
 @dataclass(frozen=True)
 class Verdict:
-    """`subject` and `object` are rows of the true boxes or, counting on from there, of predicted ones that match none."""
+    """Its ends are rows of the true boxes or, counting on from there, of predicted ones that match none."""
 
     subject: int
     predicate: int

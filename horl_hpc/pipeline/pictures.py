@@ -36,7 +36,9 @@ class Illustrator:
             model: find_hits(self._truth, graphs, self._protocol) for model, graphs in self._predicted.items()
         }
         self._relation_counts = np.bincount(self._hits[models[0]].frames, minlength=len(self._truth))
-        self._gains = self._frame_recalls(models[-1]) - self._frame_recalls(models[0])
+        before = self._frame_recalls(models[0])
+        # A frame in which the first model finds nothing shows little of it, and so comes last.
+        self._gains = self._frame_recalls(models[-1]) - before - 2 * (before == 0)
         filters = describe_filters(filters_of(stored.config, stored.task))
         self._conditions = (
             f"{TASK_TITLES[stored.task]}, {self._protocol.name}, top {k}, {stored.split} split, {filters}"
@@ -150,5 +152,5 @@ class Illustrator:
         prepared, everything = self._stored.folders["prepare"], self._stored.unfiltered_truth
         if not prepared.summary()["pixels"]:
             return None
-        (row,) = np.flatnonzero((everything.videos == frame.videos[0]) & (everything.frames == frame.frames[0]))
+        row = int(np.argmax((everything.videos == frame.videos[0]) & (everything.frames == frame.frames[0])))
         return np.asarray(Image.open(io.BytesIO(ImageReader(prepared.shards(self._stored.split))[row])))

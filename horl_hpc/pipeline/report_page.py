@@ -111,8 +111,8 @@ def _outcomes(repeats: list[Stored], model: str, measure: Measure) -> dict[str, 
 
 def _examples(run: Run, stored: Stored, models: list[str], measure: Measure) -> list[Picture]:
     illustrator = Illustrator(stored, models, measure.protocol, measure.k)
-    chosen = f"of {run.name} on which {models[-1]} gains most: a best case, not a typical one."
+    chosen = f"of {run.name} on which {models[-1]} gains much: chosen as a good case, not a typical one."
     return [
-        Picture(illustrator.frame(None, None, "svg"), f"The frame {chosen}"),
-        Picture(illustrator.timeline(None, "svg"), f"The video {chosen}"),
+        Picture(illustrator.frame(None, None, "svg"), f"A frame {chosen}"),
+        Picture(illustrator.timeline(None, "svg"), f"A video {chosen}"),
     ]

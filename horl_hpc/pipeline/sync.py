@@ -26,6 +26,7 @@ LOCK_SECONDS = 300
 
 def sync(out: Path, uri: str | None = None) -> None:
     """Each run goes to the store that it was submitted with, unless `uri` names one for all."""
+    from horl_hpc.pipeline.report_artifact import attach_reports
     from horl_hpc.tracking import mlflow_store
 
     with FileLock(out / ".mlflow.lock", timeout=LOCK_SECONDS):
@@ -39,6 +40,7 @@ def sync(out: Path, uri: str | None = None) -> None:
         for store, experiments in stores.items():
             try:
                 mlflow_store.write(store, out, experiments)
+                attach_reports(store, experiments, all_runs(out))
             except Exception as error:  # one store's outage must not hold up another
                 problems.append(f"{store} was not updated: {str(error).splitlines()[0][:300]}")
     if problems:

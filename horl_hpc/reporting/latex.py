@@ -38,7 +38,7 @@ def _character(character: str) -> str:
     """A character that pdfLaTeX's default fonts lack would stop it, so it stands as its code point."""
     if character.isascii() or character in _SPECIAL:
         return _SPECIAL.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     return f"(U+{ord(character):04X})"

@@ -77,7 +77,8 @@ TEMPLATE = """\
 </thead><tbody>
 {% for change in videos %}
 <tr><td>{{ change.video }}</td><td>{{ change.before | percent }}</td><td>{{ change.after | percent }}</td>
-<td class="{{ 'good' if change.after > change.before else 'bad' }}">{{ (change.after - change.before) | signed }}</td></tr>
+<td class="{{ 'good' if change.after > change.before else 'bad' }}">
+{{ (change.after - change.before) | signed }}</td></tr>
 {% endfor %}
 </tbody></table>
 {% else %}<p class="soft">None.</p>{% endif %}</div>
@@ -89,7 +90,8 @@ TEMPLATE = """\
 {% for model in details.models %}<th>{{ model }}</th>{% endfor %}</tr></thead><tbody>
 {% for name, count, recalls in rows %}
 <tr><td>{{ name }}</td><td>{{ "{:,}".format(count) }}</td>
-{% for recall in recalls %}<td class="bar" style="--to: {{ recall | percent }}%">{{ recall | percent }}</td>{% endfor %}
+{% for recall in recalls %}
+<td class="bar" style="--to: {{ recall | percent }}%">{{ recall | percent }}</td>{% endfor %}
 </tr>
 {% endfor %}
 </tbody></table></div>
@@ -103,7 +105,7 @@ TEMPLATE = """\
 {% for gain in details.gains %}
 <tr><td>{{ gain.baseline }}</td>
 <td class="{{ '' if gain.p >= 0.05 else 'good' if gain.difference > 0 else 'bad' }}">{{ gain.difference | signed }}</td>
-<td>{{ gain.low | signed }} to {{ gain.high | signed }}</td><td>{{ "%.4f" % gain.p }}</td>
+<td>{{ gain.low | signed }} to {{ gain.high | signed }}</td><td>{{ "< 0.001" if gain.p < 0.001 else "%.3f" % gain.p }}</td>
 <td>{{ gain.better }}</td><td>{{ gain.worse }}</td><td>{{ gain.videos }}</td></tr>
 {% endfor %}
 </tbody></table></div>
@@ -111,7 +113,8 @@ TEMPLATE = """\
 
 <h4>What became of the true relations</h4>
 <div class="scroll"><table><thead><tr><th>Model</th><th style="width: 30%"></th>
-{% for outcome in details.outcomes[details.models[0]] %}<th><span class="key o{{ loop.index0 }}"></span>{{ outcome }}</th>
+{% for outcome in details.outcomes[details.models[0]] %}
+<th><span class="key o{{ loop.index0 }}"></span>{{ outcome }}</th>
 {% endfor %}</tr></thead><tbody>
 {% for model, shares in details.outcomes.items() %}
 <tr><td>{{ model }}</td><td><div class="stack">
@@ -119,9 +122,10 @@ TEMPLATE = """\
 </div></td>{% for share in shares.values() %}<td>{{ share | percent }}</td>{% endfor %}</tr>
 {% endfor %}
 </tbody></table></div>
-<p class="soft">Percent of all true relations, pooled. A miss takes the first cause that applies. Object not found: no box
-overlaps its subject or object. Wrong label: one does, under another class. Wrong predicate: the pair has a false
-predicate in the top K, or does not offer the true one. Ranked too low: other pairs took the places.</p>
+<p class="soft">Percent of all true relations, pooled. A miss takes the first cause that applies.
+Object not found: no box overlaps its subject or object. Wrong label: one does, under another class.
+Wrong predicate: the pair has a false predicate in the top K, or does not offer the true one.
+Ranked too low: other pairs took the places.</p>
 
 <h4>Recall for each predicate</h4>
 {{ predicates(details.predicates[:26], details) }}
@@ -133,8 +137,8 @@ predicate in the top K, or does not offer the true one. Ranked too low: other pa
 <h4>The spread over videos</h4>
 {{ picture(details.spread) }}
 <div class="pair">
-{{ changes("Videos that it helped most", details.helped, details) }}
-{{ changes("Videos that it hurt most", details.hurt, details) }}
+{{ changes("Videos that " ~ details.models[-1] ~ " helped most", details.helped, details) }}
+{{ changes("Videos that " ~ details.models[-1] ~ " hurt most", details.hurt, details) }}
 </div>
 {% if details.examples %}<h4>Examples</h4>{% endif %}
 {% for example in details.examples %}{{ picture(example) }}{% endfor %}
@@ -144,11 +148,12 @@ predicate in the top K, or does not offer the true one. Ranked too low: other pa
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{{ title }}</title><style>{{ style | safe }}</style></head><body>
-<header><h1>{{ title }}</h1>
+<header><p class="soft">Scene graph report</p><h1>{{ title }}</h1>
 <nav><a href="#results">Results</a>
 {% for section in sections %}{% set at = loop.index %}<a href="#s{{ at }}">{{ section.title }}</a>
 {% if sections | length == 1 %}
-{% for details in section.tasks %}<a href="#s{{ at }}-{{ details.task }}">{{ task_titles[details.task] }}</a>{% endfor %}
+{% for details in section.tasks %}
+<a href="#s{{ at }}-{{ details.task }}">{{ task_titles[details.task] }}</a>{% endfor %}
 {% endif %}
 {% endfor %}</nav></header>
 <main><h2 id="results">Results</h2>

@@ -1,4 +1,4 @@
-"""Published recall on Action Genome's test videos, each under the protocol, metric and filters that it was given for."""
+"""Published recall on Action Genome's test videos, each with its protocol, metric and filters."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +13,7 @@ OED = Source("OED's README", False, "Its evaluator uses plain IoU, and suppresse
 TRACE = Source("TRACE's README", False)
 
 UNFILTERED: dict[str, dict[str, Any]] = {task: {} for task in TASKS}
-STTRAN_FILTERS = {task: {"min_frames": 3} | ({} if task == "predcls" else {"min_box_side": 16}) for task in TASKS}
+STTRAN_FILTERS = {str(task): {"min_frames": 3} | ({} if task == "predcls" else {"min_box_side": 16}) for task in TASKS}
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def with_published(table: Table) -> Table:
 
 
 def _line(table: Table, setting: Setting, figures: Figures) -> Line:
-    def same_filters(task: str) -> bool:  # boxes without area can never be hit, and no paper mentions them
+    def same_filters(task: str) -> bool:  # no paper says what it does with boxes that have no area
         return {key: value for key, value in table.filters[task].items() if key != "bad_boxes"} == setting.filters[task]
 
     cells = {

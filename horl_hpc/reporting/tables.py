@@ -98,8 +98,8 @@ class Table:
         notes = ["One seed." if counts == [1] else f"Mean ± standard deviation over {seeds} seeds."]
         if any(cell.interval for cell in cells):
             notes.append("Brackets: 95% bootstrap interval over videos.")
-        if self.has_detector:
-            notes.append("AP50 is the detector's, without any filter for one task.")
+        if self.has_detector and len({str(filters) for filters in self.filters.values()}) > 1:
+            notes.append("AP50 is over all stored boxes, before any task's own filter.")
         notes.append(f"Runs: {', '.join(dict.fromkeys(run for line in measured for run in line.runs))}.")
         for source in dict.fromkeys(line.source for line in self.lines if line.source):
             methods = ", ".join(dict.fromkeys(line.method for line in self.lines if line.source == source))

@@ -24,8 +24,9 @@ def draw_losses(models: Mapping[str, Sequence[tuple[str, Curve]]]) -> Figure:
         lines = {}
         for split, curve in curves:
             marker = "o" if split == "validation" or len(curve) == 1 else ""
-            look = {"color": SPLIT_COLOURS[split], "marker": marker, "markersize": 3, "linewidth": 1.3, "alpha": 0.85}
-            (lines[split],) = axes.plot(*zip(*curve, strict=True), **look)
+            (lines[split],) = axes.plot(
+                *zip(*curve, strict=True), color=SPLIT_COLOURS[split], marker=marker, markersize=3, lw=1.3, alpha=0.85
+            )
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         axes.grid(axis="y", color=RULE)
         if number == 1:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -56,7 +57,12 @@ def draw_timeline(timeline: Timeline) -> Figure:
         for kind, thickness in THICKNESS.items():
             spans = [span for row in range(len(triplets)) for span in _spans(lane, row, positions, kind)]
             stroke = STROKES[kind]
-            look = {"colors": stroke.colour, "linestyles": [stroke.dashes], "linewidths": thickness, "capstyle": "butt"}
+            look: dict[str, Any] = {
+                "colors": stroke.colour,
+                "linestyles": [stroke.dashes],
+                "linewidths": thickness,
+                "capstyle": "butt",
+            }
             axes.add_collection(LineCollection(spans, **look))
         if number == 0:
             beside = blended_transform_factory(figure.dpi_scale_trans, axes.transData)
