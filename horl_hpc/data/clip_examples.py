@@ -39,9 +39,9 @@ class ClipExamples:
 
     @property
     def groups(self) -> Ints:
-        """Videos within a factor of two in length share batches, which bounds the padding."""
+        """Videos within a factor of 1.4 in length share batches, which bounds the padding."""
         longest = np.array([video.lengths.max(initial=1) for video in self._videos])
-        return np.log2(np.maximum(longest, 16)).astype(np.int64)
+        return (2 * np.log2(np.maximum(longest, 8))).astype(np.int64)
 
     def batch(self, rows: Ints, seed: int | None) -> ClipBatch:
         videos = [self._videos[row] for row in rows]

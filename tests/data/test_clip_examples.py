@@ -72,9 +72,9 @@ def test_a_pair_with_a_borrowed_box_scores_zero():
     assert examples.batch(np.arange(3), None).pair_scores.tolist() == expected
 
 
-def test_videos_within_a_factor_of_two_in_length_share_a_group():
+def test_videos_of_about_one_length_share_a_group():
     examples = ClipExamples()
-    for frames in (3, 31, 32, 63, 64):
+    for frames in (3, 11, 12, 32, 45, 46):
         clip = random_graphs(1, videos=1, frames=frames)
         examples.add(clip, clip)
-    assert (examples.groups - examples.groups[0]).tolist() == [0, 0, 1, 1, 2]
+    assert (examples.groups - examples.groups[0]).tolist() == [0, 0, 1, 4, 4, 5]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 
 from horl_hpc.models.boxes import apply_deltas, clip, deltas_between, has_sides, pairwise_iou, pick
 from horl_hpc.models.detector.pyramid import POOLED_SIDE, Pyramid
 from horl_hpc.models.detector.selection import balanced_sample, best, suppress
+from horl_hpc.models.linear import WideLinear
 
 POSITIVE_IOU = 0.5
 NMS_IOU = 0.5
@@ -24,12 +25,23 @@ class Detections:
     real: Tensor  # (B, D) False for padding
 
 
+class BoxHead(nn.Module):
+    """torchvision's `TwoMLPHead`."""
+
+    def __init__(self, features: int, hidden: int) -> None:
+        super().__init__()
+        self.fc6, self.fc7 = WideLinear(features, hidden), WideLinear(hidden, hidden)
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        return self.fc7(self.fc6(pooled.flatten(1)).relu()).relu()
+
+
 class RegionHeads(nn.Module):
     delta_weights: Tensor
 
     def __init__(self, *, channels: int, hidden: int, classes: int, regions_per_image: int) -> None:
         super().__init__()
-        self.box_head = TwoMLPHead(channels * POOLED_SIDE**2, hidden)
+        self.box_head = BoxHead(channels * POOLED_SIDE**2, hidden)
         self.box_predictor = FastRCNNPredictor(hidden, classes + 1)
         self.regions_per_image = regions_per_image
         self.register_buffer("delta_weights", torch.tensor([10.0, 10.0, 5.0, 5.0]), persistent=False)

@@ -34,6 +34,6 @@ class HORL(TemporalModel):
 
     def losses(self, batch: ClipBatch) -> dict[str, Tensor]:
         logits = self.logits(batch)
-        targets = torch.zeros_like(logits).index_put(batch.true_cells.unbind(dim=1), logits.new_ones(()))
-        errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=(1, 2))
+        signs = torch.ones_like(logits).index_put_(batch.true_cells.unbind(dim=1), logits.new_full((), -1))
+        errors = F.softplus(signs * logits).sum(dim=(1, 2))  # binary cross-entropy, in half the time of torch's
         return {"matrix": segment_mean(errors, batch.sequence_videos[batch.step_sequences], batch.video_count)}

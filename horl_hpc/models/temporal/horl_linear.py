@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from horl_hpc.config.base import Count
 from horl_hpc.config.experiment import TemporalSettings, Train
+from horl_hpc.models.linear import WideLinear
 from horl_hpc.models.temporal.attention_lstm import AttentionBiLSTM
 from horl_hpc.models.temporal.base import TemporalModel
 from horl_hpc.models.temporal.horl import HORL
@@ -20,9 +21,9 @@ class Settings(TemporalSettings):
 class LinearRefiner(nn.Module):
     def __init__(self, *, cells: int, bottleneck: int, hidden: int) -> None:
         super().__init__()
-        self.encode = nn.Sequential(nn.Flatten(), nn.Linear(cells, bottleneck), nn.LayerNorm(bottleneck))
+        self.encode = nn.Sequential(nn.Flatten(), WideLinear(cells, bottleneck), nn.LayerNorm(bottleneck))
         self.context = AttentionBiLSTM(bottleneck, hidden)
-        self.decode = nn.Linear(self.context.out_features, cells, bias=False)
+        self.decode = WideLinear(self.context.out_features, cells, bias=False)
 
     def forward(self, matrices: Tensor, batch: ClipBatch) -> Tensor:
         logits: Tensor = self.decode(self.context(self.encode(matrices), batch))

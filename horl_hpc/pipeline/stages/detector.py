@@ -24,6 +24,7 @@ from horl_hpc.training.inference import infer_graphs, pass_size
 from horl_hpc.training.loop import Lesson, Outputs, fit
 
 START = "start.safetensors"
+COMPILED = "compiled"  # among the inputs, which outlast a requeue and go when the stage is done
 
 
 def stage_in(experiment: Experiment, inputs: Path) -> None:
@@ -42,6 +43,8 @@ def run(work: Work) -> None:
     detector = FasterRCNN.build(settings, len(work.vocabulary.objects))
     if settings.weights is not None:
         start_from(detector, read_weights(work.folder.inputs / START), settings.weights)
+    if settings.compile:
+        detector.compile_training(work.folder.inputs / COMPILED)
     training, validation = (Frames.of(prepared.shards(s), detector.resize) for s in ("train", "validation"))
 
     def judge(model: FasterRCNN) -> dict[str, float]:

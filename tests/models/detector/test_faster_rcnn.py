@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -234,3 +235,21 @@ def test_a_true_box_without_area_keeps_the_losses_finite():
     detector = tiny_detector()
     flat = replace(BATCH, boxes=BATCH.boxes[:, [0, 1, 0, 3]])
     assert_all_have_finite_gradients(detector, detector.losses(flat))
+
+
+def test_the_training_step_compiles_to_one_graph_that_serves_any_boxes(monkeypatch, tmp_path):
+    graphs = []
+
+    def keep(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "")  # so that it is restored
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=keep, fullgraph=True))
+    plain, compiled = (tiny_detector(anchors_per_image=EVERY, regions_per_image=EVERY) for _ in range(2))
+    compiled.compile_training(tmp_path)
+    for batch in (BATCH, FrameBatch.of(without_boxes(GRAPHS), IMAGES)):
+        assert_close(compiled.losses(batch), plain.losses(batch))
+    with torch.no_grad():
+        compiled.eval().losses(BATCH)
+    assert len(graphs) == 1
