@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from urllib.parse import quote
 
 import torch
 from safetensors.torch import load_file
@@ -57,7 +58,7 @@ class Horl:
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
         from mlflow import MlflowClient
 
-        client = MlflowClient(uri or f"sqlite:///{self.out / 'mlflow.db'}")
+        client = MlflowClient(uri or f"sqlite:///{quote(str(self.out))}/mlflow.db")
         return client, client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
 
 

@@ -54,6 +54,7 @@ class Task:
             (self.folder / f"{SlurmJobEnvironment().job_id}{REQUEUE_SUFFIX}").touch()
             return 0
 
+        signal.signal(signal.SIGCONT, signal.SIG_DFL)  # submitit would log each one
         with stopping.watch([signal.SIGUSR2, signal.SIGTERM], leave):
             status = self._give_up() if restarts > self.max_requeues else self.payload(slurm_placement())
         if status:

@@ -12,6 +12,7 @@ from horl_hpc.config.base import AnyCase, Count, NonNegative, Settings, Whole
 from horl_hpc.config.layers import merged, read_layers, validated
 from horl_hpc.config.names import ARRAY_STAGES, GPU_STAGES, TRAINING_STAGES, Stage
 from horl_hpc.config.yaml_files import Layer
+from horl_hpc.errors import InputError
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -40,7 +41,10 @@ def _flags(flags: dict[str, Any]) -> dict[str, Any]:
 
 def _without_password(uri: str) -> str:
     if urlsplit(uri).password:
-        raise ValueError("it would be stored with the run: set MLFLOW_TRACKING_USERNAME and _PASSWORD instead")
+        raise InputError(  # not a ValueError, whose message would repeat the address
+            "site.tracking_uri or MLFLOW_TRACKING_URI holds a password, which would be stored with the run. "
+            "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD instead."
+        )
     return uri
 
 

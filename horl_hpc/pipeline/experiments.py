@@ -36,10 +36,10 @@ class Loader:
         self._debug = merged([*self._files, *self._typed]).get("debug") is True
 
     def experiment(self, variation: Sequence[Layer] = ()) -> Experiment:
-        typed = [*self._typed, *variation]
-        layers = [*self._files, *typed, *([Layer(DEBUG_VALUES, {})] if self._debug else [])]
+        files, typed = self._files, [*self._typed, *variation]
         for section in MODEL_SECTIONS:
-            layers = _without_other_models_tuning(layers, section)
+            files = _suited_to_model(files, typed, section)
+        layers = [*files, *typed, *([Layer(DEBUG_VALUES, {})] if self._debug else [])]
         values = {"name": self._name} | merged(layers)
         if values.get("reuse") is not None:
             values |= _reused_sections(str(values["reuse"]), self._out, typed)
@@ -101,15 +101,24 @@ def _choice(given: dict[str, Any], section: str) -> str | None:
     return None if name is None else choice_name(str(name))
 
 
-def _without_other_models_tuning(layers: list[Layer], section: str) -> list[Layer]:
-    """A shipped file's training and model settings suit its own model, and another takes its own defaults."""
-    final, shipped = (merged(some).get(section, {}) for some in (layers, [x for x in layers if x.shipped]))
-    if not isinstance(final, dict) or _choice(final, section) == _choice(shipped, section):
-        return layers
-    common = MODEL_SECTIONS[section].model_fields.keys() - {"train"}
+def _suited_to_model(files: list[Layer], typed: list[Layer], section: str) -> list[Layer]:
+    """Files that were written for another model, less what does not carry over.
+
+    A shipped file's tuning suits its own model alone. A user's stays, but for keys that the new model lacks.
+    """
+    modules = CHOICES[section][1]
+    sections = [merged(layers).get(section) or {} for layers in ([x for x in files if x.shipped], files, files + typed)]
+    names = [_choice(given, section) if isinstance(given, dict) else None for given in sections]
+    if not all(name in modules for name in names):
+        return files  # and validation says what is wrong
+    of_shipped, of_files, of_chosen = (import_module(modules[str(name)]).Settings.model_fields.keys() for name in names)
+    tuned = of_shipped - MODEL_SECTIONS[section].model_fields.keys() | {"train"} if names[0] != names[2] else set()
 
     def trimmed(layer: Layer) -> Layer:
-        kept = {key: value for key, value in layer.values.get(section, {}).items() if key in common}
-        return replace(layer, values=layer.values | {section: kept})
+        dropped = tuned if layer.shipped else of_files - of_chosen
+        given = layer.values.get(section)
+        if not isinstance(given, dict):
+            return layer
+        return replace(layer, values=layer.values | {section: {k: v for k, v in given.items() if k not in dropped}})
 
-    return [trimmed(layer) if layer.shipped else layer for layer in layers]
+    return [trimmed(layer) for layer in files]

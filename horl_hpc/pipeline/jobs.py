@@ -7,6 +7,7 @@ from horl_hpc.config.names import Stage
 from horl_hpc.config.site import Site
 from horl_hpc.distributed.placement import Placement
 from horl_hpc.storage.attempts import Attempt
+from horl_hpc.storage.files import UNFINISHED_SUFFIX
 from horl_hpc.storage.runs import Run
 from horl_hpc.storage.stage_folder import StageFolder
 
@@ -31,8 +32,8 @@ class Job:
 
     @property
     def finished_mark(self) -> Path:
-        """Lets a second submission leave out the elements that had finished."""
-        return self.folder.inputs / f"finished-{self.element}-of-{self.elements}"
+        """Lets a second submission leave out the elements that had finished. Publishing removes it."""
+        return self.folder.partial / f".finished-{self.element}-of-{self.elements}{UNFINISHED_SUFFIX}"
 
 
 @dataclass(frozen=True)

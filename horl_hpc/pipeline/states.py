@@ -1,5 +1,6 @@
 """The state of each stage, from its folder and at most one question to the scheduler."""
 
+import shutil
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -91,6 +92,8 @@ class Observer:
     @cached_property
     def _queue(self) -> tuple[float, dict[str, str] | None]:
         asked = time.time()
+        if not self._patient and not shutil.which("squeue"):
+            return asked, {}  # the runs were copied off the cluster, and may go on here
         try:
             return asked, job_states()
         except HorlError as error:
