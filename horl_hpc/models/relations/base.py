@@ -4,27 +4,38 @@ A model's module has a `Settings` class and `build(settings, vocabulary, prior, 
 `detector` is the trained one, or None for data without pixels.
 """
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from horl_hpc.models.detector.pyramid import Pyramid
+from horl_hpc.models.relations.regions import RegionFeatures, Sight
 from horl_hpc.models.segments import segment_mean
 from horl_hpc.structures.batches import FrameBatch, Images, Resize
-
-Sight = tuple[Pyramid, Tensor]  # features, and (B, 4) factors from source pixels to theirs
 
 
 class FrameModel(nn.Module):
     prior: Tensor  # (C, C, R) logits, stored with the weights
-    resize: Resize | None = None  # None for a model that does not look at pixels
 
     def __init__(self, prior: Tensor) -> None:
         super().__init__()
         self.register_buffer("prior", prior)
+        self.visual: RegionFeatures | None = None
+
+    @property
+    def resize(self) -> Resize | None:
+        """None for a model that does not look at pixels."""
+        return self.visual.resize if self.visual else None
 
     def look(self, images: Images | None) -> Sight | None:
         """The costly part, which does not depend on boxes, and so runs once for all three tasks."""
-        return None
+        return self.visual.look(images) if self.visual and images else None
+
+    def pair_features(self, batch: FrameBatch, sight: Sight | None) -> Tensor | None:
+        """(P, D): the visual features of subject, object and union, a third each. None without pixels."""
+        if not (self.visual and sight):
+            return None
+        of_boxes, of_unions = self.visual.of_boxes_and_unions(batch, sight)
+        return torch.cat([of_boxes[batch.pairs].flatten(1), of_unions], dim=1)
 
     def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
         """(P, R) float32 logits."""

@@ -1,6 +1,5 @@
 """RelDN (Zhang et al., CVPR 2019): predicate logits are visual + spatial + semantic."""
 
-from copy import deepcopy
 from itertools import pairwise
 
 import torch
@@ -8,12 +7,12 @@ from torch import Tensor, nn
 
 from horl_hpc.config.base import Count, NonNegative
 from horl_hpc.config.experiment import RelationsSettings, Train
-from horl_hpc.models.boxes import unions
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
-from horl_hpc.models.relations.base import FrameModel, Sight
+from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.contrastive import contrastive_losses
 from horl_hpc.models.relations.geometry import GEOMETRY_FEATURES, pair_geometry
-from horl_hpc.structures.batches import FrameBatch, Images
+from horl_hpc.models.relations.regions import RegionFeatures, Sight
+from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.vocabulary import Vocabulary
 
 
@@ -24,27 +23,18 @@ class Settings(RelationsSettings):
     train: Train = Train(epochs=4, batch_size=32, lr=1e-3)
 
 
-class VisualBranch(nn.Module):
-    """Starts as a copy of the detector's backbone and box head, and then trains apart from them."""
-
+class VisualBranch(RegionFeatures):
     def __init__(self, detector: FasterRCNN, predicates: int) -> None:
-        super().__init__()
-        self.backbone = deepcopy(detector.backbone)
-        self.object_head = deepcopy(detector.roi_heads.box_head)
-        self.union_head = deepcopy(detector.roi_heads.box_head)
-        hidden = self.object_head.fc7.out_features
+        super().__init__(detector)
+        hidden = self.width
         self.joint = _silent_mlp(3 * hidden, 3 * hidden // 2, hidden, predicates)
         self.subject_skip = _silent_mlp(hidden, predicates)
         self.object_skip = _silent_mlp(hidden, predicates)
 
     def forward(self, batch: FrameBatch, sight: Sight) -> Tensor:
-        pyramid, scales = sight
-        boxes = batch.boxes * scales[batch.box_frames]
-        regions = torch.cat([boxes, unions(*boxes[batch.pairs].unbind(dim=1))])
-        pooled = pyramid.pool(regions, torch.cat([batch.box_frames, batch.box_frames[batch.pairs[:, 0]]]))
-        of_boxes, of_unions = pooled.split([len(boxes), len(batch.pairs)])
-        subjects, objects = self.object_head(of_boxes)[batch.pairs].unbind(dim=1)
-        joint = self.joint(torch.cat([subjects, self.union_head(of_unions), objects], dim=1))
+        of_boxes, of_unions = self.of_boxes_and_unions(batch, sight)
+        subjects, objects = of_boxes[batch.pairs].unbind(dim=1)
+        joint = self.joint(torch.cat([subjects, of_unions, objects], dim=1))
         return joint.float() + self.subject_skip(subjects) + self.object_skip(objects)
 
 
@@ -62,11 +52,7 @@ class RelDN(FrameModel):
         predicates = prior.shape[2]
         self.spatial = _silent_mlp(GEOMETRY_FEATURES, spatial_hidden, spatial_hidden, predicates)
         self.visual = VisualBranch(detector, predicates) if detector else None
-        self.resize = detector.resize if detector else None
         self.margin, self.contrastive = margin, contrastive
-
-    def look(self, images: Images | None) -> Sight | None:
-        return (self.visual.backbone(images), images.box_scales) if self.visual and images else None
 
     def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
         logits: Tensor = self.prior_logits(batch) + self.spatial(pair_geometry(batch))
