@@ -97,6 +97,7 @@ class ExtractSettings(Settings):
     batch_size: Count = 16
     max_pairs: Count = 128
     substitution: Fraction | None = None  # gamma of the thesis's Algorithm 1
+    features: bool = False  # store pair features even if the temporal model does not want them
 
 
 class TemporalSettings(Trainable):
@@ -106,6 +107,10 @@ class TemporalSettings(Trainable):
     borrow: bool | None = None  # likewise
     subject_reach: Whole = 30
     object_reach: Whole = 1
+
+    @property
+    def wants_features(self) -> bool:
+        return False
 
 
 class BoxSides(Settings):
@@ -144,6 +149,10 @@ class Experiment(Settings):
         if "/" in name or name.startswith(".") or not name.isprintable():
             raise ValueError("should name a folder: no slash, leading dot or control character")
         return name
+
+    def stores_features(self, *, pixels: bool, stills: bool) -> bool:
+        """Whether `extract` is to store pair features."""
+        return pixels and (self.extract.features or (self.temporal.wants_features and not stills))
 
     def training(self, section: Trainable) -> Train:
         """A stage's training settings, with its own seed or else the experiment's."""

@@ -1,13 +1,15 @@
 """Batches of whole videos, for temporal models."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
 
-from horl_hpc.structures.clip_batch import ClipBatch
+from horl_hpc.storage.pair_features import PairFeatures
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.clip_batch import ClipBatch, ClipFrames
 from horl_hpc.structures.graphs import NO_TRACK, Graphs
-from horl_hpc.structures.matching import matching_boxes
+from horl_hpc.structures.matching import matching_boxes, matching_pairs
 from horl_hpc.structures.ragged import Floats, Ints, Mask, group_ids, join, offsets_of, owners_of, spans
 
 
@@ -24,18 +26,34 @@ class _Sequences:
     true_cells: Ints
 
 
+@dataclass(frozen=True, eq=False)
+class _Frames:
+    """What `ClipFrames` holds of one video."""
+
+    clip: Graphs
+    targets: Mask  # (P, R)
+    features: PairFeatures | None
+
+
 class ClipExamples:
     """Each video becomes one sequence for each subject track or, without tracks, for each subject class."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_frames: bool = False) -> None:
+        self._with_frames = with_frames
         self._videos: list[_Sequences] = []
+        self._frames: list[_Frames] = []
 
-    def add(self, clips: Graphs, truth: Graphs, borrowed: Mask | None = None) -> None:
+    def add(
+        self, clips: Graphs, truth: Graphs, borrowed: Mask | None = None, features: PairFeatures | None = None
+    ) -> None:
         """`truth` holds the same frames. `borrowed` marks the pairs that the frame model never saw."""
         scores = clips.pair_scores if borrowed is None else np.where(borrowed, 0, clips.pair_scores)
         pair_offsets = clips.pair_offsets[clips.video_offsets]
         for video, (clip, true_clip) in enumerate(zip(clips.clips(), truth.clips(), strict=True)):
-            self._videos.append(_sequences(clip, true_clip, scores[pair_offsets[video] : pair_offsets[video + 1]]))
+            pairs = np.arange(pair_offsets[video], pair_offsets[video + 1])
+            self._videos.append(_sequences(clip, true_clip, scores[pairs]))
+            if self._with_frames:
+                self._frames.append(_Frames(clip, _targets(clip, true_clip), features and features.take(pairs)))
 
     @property
     def groups(self) -> Ints:
@@ -61,8 +79,32 @@ class ClipExamples:
             video_count=len(videos),
             step_count=int(lengths.sum()),
             longest=int(lengths.max()),
+            frames=_clip_frames([self._frames[row] for row in rows]) if self._with_frames else None,
             **{name: torch.from_numpy(array) for name, array in arrays.items()},
         )
+
+
+def _clip_frames(videos: list[_Frames]) -> ClipFrames:
+    clips = Graphs.concat([video.clip for video in videos])
+    targets = np.concatenate([video.targets for video in videos])
+    features = [video.features.read() for video in videos if video.features]
+    video_offsets = offsets_of([len(video.clip) for video in videos])
+    return ClipFrames(
+        frames=replace(FrameBatch.of(clips), targets=torch.from_numpy(targets)),
+        video_offsets=torch.from_numpy(video_offsets),
+        frame_videos=torch.from_numpy(owners_of(video_offsets)),
+        pair_offsets=torch.from_numpy(clips.pair_offsets),
+        pair_frames=torch.from_numpy(clips.pair_frames),
+        features=torch.from_numpy(np.concatenate(features or [np.empty((len(targets), 0), dtype=np.float16)])),
+    )
+
+
+def _targets(clip: Graphs, truth: Graphs) -> Mask:
+    targets = np.zeros(clip.predicates.shape, dtype=bool)
+    true_pairs, pairs = matching_pairs(truth, clip)
+    matches, predicates = np.nonzero(truth.listed[true_pairs])
+    targets[pairs[matches], predicates] = True
+    return targets
 
 
 def _sequences(clip: Graphs, truth: Graphs, pair_scores: Floats) -> _Sequences:

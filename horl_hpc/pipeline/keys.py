@@ -13,6 +13,7 @@ from horl_hpc.pipeline.experiments import reused_stages
 from horl_hpc.pipeline.registry import CHOICES, chosen_module, stage_module
 from horl_hpc.progress import log
 from horl_hpc.storage.fingerprints import Fingerprints, digest
+from horl_hpc.storage.runs import Run
 
 
 class KeyMaker:
@@ -30,10 +31,15 @@ class KeyMaker:
             run, stages = reused_stages(experiment.reuse, self._out)
             keys, summary = {stage: run.keys[stage] for stage in stages}, run.folders["prepare"].summary()
             pixels, detections = summary["pixels"], summary["detections"]
+            stills = summary.get("stills", False)
+            if stages[-1] == "extract" and not stills:
+                _check_reused_features(experiment, run, pixels)
         else:
-            files, pixels, detections = self._surveyed(experiment.data)
+            files, pixels, detections, stills = self._surveyed(experiment.data)
             keys = {"prepare": _key(experiment, "prepare", files=files)}
         tasks = _possible_tasks(experiment, pixels=pixels, detections=detections)
+        if experiment.extract.features and not pixels:
+            raise InputError("extract.features is true, but the data set has no pixels. Add them, or set it to false.")
 
         for stage in STAGES[STAGES.index(list(keys)[-1]) + 1 :]:
             inputs: dict[str, Any] = {"after": list(keys.values())[-1]}
@@ -42,19 +48,24 @@ class KeyMaker:
                     continue
                 if file := local_file(experiment.detector):
                     inputs["weights"] = self.fingerprints.of({"weights": file})
+            if stage == "extract":  # whoever asks for them, the result is the same
+                inputs["features"] = experiment.stores_features(pixels=pixels, stills=stills)
             if stage == "temporal":
+                if stills:
+                    continue
                 inputs["tasks"] = tasks
             keys[stage] = _key(experiment, stage, **inputs)
         return keys
 
-    def _survey(self, settings: DataSettings) -> tuple[str, bool, bool]:
+    def _survey(self, settings: DataSettings) -> tuple[str, bool, bool, bool]:
         survey = chosen_module("data", settings).survey(settings)
         if not survey.pixels:
             tasks = "SGCls" if survey.detections else "SGCls, SGDet"
-            log.info(
-                "The data set has no videos or frames, so the detector, %s and visual features are left out.", tasks
-            )
-        return self.fingerprints.of(survey.files), survey.pixels, survey.detections
+            lacks = "no images" if survey.stills else "no videos or frames"
+            log.info("The data set has %s, so the detector, %s and visual features are left out.", lacks, tasks)
+        if survey.stills:
+            log.info("The data set is of still images, so the temporal model is left out.")
+        return self.fingerprints.of(survey.files), survey.pixels, survey.detections, survey.stills
 
 
 def _key(experiment: Experiment, stage: Stage, **inputs: Any) -> str:
@@ -71,6 +82,15 @@ def _key(experiment: Experiment, stage: Stage, **inputs: Any) -> str:
         "precision": experiment.precision if stage in GPU_STAGES else None,
     }
     return digest(settings | inputs | circumstances)
+
+
+def _check_reused_features(experiment: Experiment, run: Run, pixels: bool) -> None:
+    summary = run.folders["extract"].summary()
+    if experiment.temporal.wants_features and summary.get("sees_pixels", pixels) and not summary.get("features"):
+        raise InputError(
+            f"reuse: temporal.model={experiment.temporal.model} reads pair features, but the clips of {run.name} "
+            f"have none. Set reuse={run.name}/relations to extract them, or temporal.visual=false to do without."
+        )
 
 
 def _possible_tasks(experiment: Experiment, *, pixels: bool, detections: bool) -> list[Task]:

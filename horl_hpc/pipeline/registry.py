@@ -7,13 +7,19 @@ FORMATS = {
     "action-genome": "horl_hpc.data.formats.action_genome",
     "demo": "horl_hpc.data.formats.demo",
     "jsonl": "horl_hpc.data.formats.jsonl",
+    "ms-tsv": "horl_hpc.data.formats.ms_tsv",
+    "vg150": "horl_hpc.data.formats.vg150",
+    "vidor": "horl_hpc.data.formats.vidor",
     "vidvrd": "horl_hpc.data.formats.vidvrd",
+    "vrd": "horl_hpc.data.formats.vrd",
 }
 FRAME_MODELS = {"frequency": "horl_hpc.models.relations.frequency", "reldn": "horl_hpc.models.relations.reldn"}
 TEMPORAL_MODELS = {
+    "cnn-bilstm": "horl_hpc.models.temporal.cnn_bilstm",
     "horl-cnn": "horl_hpc.models.temporal.horl_cnn",
     "horl-linear": "horl_hpc.models.temporal.horl_linear",
     "smoothing": "horl_hpc.models.temporal.smoothing",
+    "sttran": "horl_hpc.models.temporal.sttran",
 }
 
 # For each section of a config that has a choice: the key that makes it, and the choices.

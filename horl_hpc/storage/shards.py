@@ -44,14 +44,14 @@ def write_shard(file: Path, tables: Mapping[str, Graphs], images: Iterable[Seque
 
 
 def table_names(file: Path) -> list[str]:
-    with _reading(file), _open(file) as shard:
+    with opened(file) as shard:
         return [name for name in shard if name != "images"]
 
 
 def read_tables(file: Path, names: Container[str] | None = None) -> dict[str, Graphs]:
     """Those of the named tables that the shard has; by default, all."""
     wanted = [name for name in table_names(file) if names is None or name in names]
-    with _reading(file), _open(file) as shard:
+    with opened(file) as shard:
         return {name: _read_table(shard[name]) for name in wanted}
 
 
@@ -67,7 +67,7 @@ class ImageReader:
         self._files = list(files)
         self._offsets = []
         for file in files:
-            with _reading(file), _open(file) as shard:
+            with opened(file) as shard:
                 self._offsets.append(shard["images/offsets"][()])
         self._first_rows = offsets_of([len(offsets) - 1 for offsets in self._offsets])
         self._opened: dict[tuple[int, int], h5py.Dataset] = {}  # by process and shard
@@ -83,6 +83,12 @@ class ImageReader:
             if key not in self._opened:
                 self._opened[key] = _open(self._files[shard])["images/data"]
             return bytes(self._opened[key][start:stop].data)
+
+
+@contextmanager
+def opened(file: Path) -> Iterator[h5py.File]:
+    with _reading(file), _open(file) as shard:
+        yield shard
 
 
 def _open(file: Path) -> h5py.File:

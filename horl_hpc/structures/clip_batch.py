@@ -4,7 +4,19 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from horl_hpc.structures.batches import Batch
+from horl_hpc.structures.batches import Batch, FrameBatch
+
+
+@dataclass(frozen=True, eq=False)
+class ClipFrames(Batch):
+    """The F frames of V videos, with their boxes. Pairs stand in the order of their `ClipBatch`."""
+
+    frames: FrameBatch  # a pair's targets are the predicates of every true pair that it would hit
+    video_offsets: Tensor  # (V + 1,) of frames
+    frame_videos: Tensor  # (F,)
+    pair_offsets: Tensor  # (F + 1,)
+    pair_frames: Tensor  # (P,)
+    features: Tensor  # (P, D) float16: subject, object and union, a third each. D is 0 without them
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,3 +39,8 @@ class ClipBatch(Batch):
     pair_scores: Tensor  # (P,) subject score x object score, or 0 where a box is borrowed
     predicates: Tensor  # (P, R) the frame model's relation scores
     true_cells: Tensor  # (Q, 3) step, object class and predicate of each true relation
+    frames: ClipFrames | None = None
+
+    def whole_frames(self) -> ClipFrames:
+        assert self.frames is not None, "only for a model that sets reads_frames"
+        return self.frames

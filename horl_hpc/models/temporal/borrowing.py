@@ -29,6 +29,15 @@ def borrow_boxes(
     return filled.with_pairs(pairs[order], predicates[order]), order >= len(filled.pairs)
 
 
+def original_pairs(filled: Graphs, borrowed: Mask) -> Ints:
+    """(P,) for what `borrow_boxes` gave: the pair, as numbered before it, whose scores each one has, or -1."""
+    rows = np.cumsum(~borrowed) - 1
+    rows[borrowed] = _donors(
+        filled.with_pairs(filled.pairs[~borrowed], filled.predicates[~borrowed]), filled.pairs[borrowed]
+    )
+    return rows
+
+
 def _loans(clips: Graphs, reaches: Ints) -> tuple[Ints, Ints]:
     """Ascending rows of the frames that borrow, and the row of the box that each takes."""
     keys = _timeline(clips.identities, clips.box_frames, len(clips))
@@ -45,17 +54,22 @@ def _loans(clips: Graphs, reaches: Ints) -> tuple[Ints, Ints]:
 
 
 def _nearest_scores(clips: Graphs, new_pairs: Ints) -> Floats:
-    scores = np.zeros((len(new_pairs), clips.predicates.shape[1]), dtype=np.float32)
-    if len(clips.pairs):
-        pairs, old = np.concatenate([clips.pairs, new_pairs]), len(clips.pairs)
-        tracks = group_ids(*clips.identities[pairs].T)
-        keys = _timeline(tracks, clips.box_frames[pairs[:, 0]], len(clips))
-        donors = np.flatnonzero(ranks_within(keys[:old], clips.pair_scores) == 0)
-        donors = donors[np.argsort(keys[donors])]
-        nearest = donors[_nearest(keys[donors], keys[old:])]
-        same_track = tracks[nearest] == tracks[old:]
-        scores[same_track] = clips.predicates[nearest[same_track]]
+    scores, donors = np.zeros((len(new_pairs), clips.predicates.shape[1]), dtype=np.float32), _donors(clips, new_pairs)
+    scores[donors >= 0] = clips.predicates[donors[donors >= 0]]
     return scores
+
+
+def _donors(clips: Graphs, new_pairs: Ints) -> Ints:
+    """For each new pair, the best pair with its two identities in the nearest frame that has one, or -1."""
+    if not len(clips.pairs):
+        return np.full(len(new_pairs), -1)
+    pairs, old = np.concatenate([clips.pairs, new_pairs]), len(clips.pairs)
+    tracks = group_ids(*clips.identities[pairs].T)
+    keys = _timeline(tracks, clips.box_frames[pairs[:, 0]], len(clips))
+    donors = np.flatnonzero(ranks_within(keys[:old], clips.pair_scores) == 0)
+    donors = donors[np.argsort(keys[donors])]
+    nearest = donors[_nearest(keys[donors], keys[old:])]
+    return np.where(tracks[nearest] == tracks[old:], nearest, -1)
 
 
 def _timeline(identities: Ints, frames: Ints, frame_count: int) -> Ints:

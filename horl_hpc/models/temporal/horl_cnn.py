@@ -49,7 +49,7 @@ class UNetRefiner(nn.Module):
         return logits[:, 0, :classes, :predicates]
 
 
-def build(settings: Settings, vocabulary: Vocabulary) -> TemporalModel:
+def build(settings: Settings, vocabulary: Vocabulary, features: int = 0) -> TemporalModel:
     shape = {"classes": len(vocabulary.objects), "predicates": len(vocabulary.predicates)}
     refiner = UNetRefiner(**shape, channels=settings.channels, bottleneck=settings.bottleneck, hidden=settings.hidden)
     return HORL(refiner, **shape)

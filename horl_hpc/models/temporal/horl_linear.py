@@ -1,5 +1,7 @@
 """HORL-Linear: flatten, bottleneck, BiLSTM, and a linear layer back to the matrix."""
 
+from collections.abc import Iterable
+
 from torch import Tensor, nn
 
 from horl_hpc.config.base import Count
@@ -8,20 +10,23 @@ from horl_hpc.models.linear import WideLinear
 from horl_hpc.models.temporal.attention_lstm import AttentionBiLSTM
 from horl_hpc.models.temporal.base import TemporalModel
 from horl_hpc.models.temporal.horl import HORL
+from horl_hpc.models.temporal.pca import PCA
 from horl_hpc.structures.clip_batch import ClipBatch
 from horl_hpc.structures.vocabulary import Vocabulary
 
 
 class Settings(TemporalSettings):
     bottleneck: Count = 256
+    pca: bool = False  # fix the bottleneck to the training matrices' principal components
     hidden: Count = 128
     train: Train = Train(epochs=10, batch_size=16, optimizer="adam", lr=3e-3, weight_decay=0)
 
 
 class LinearRefiner(nn.Module):
-    def __init__(self, *, cells: int, bottleneck: int, hidden: int) -> None:
+    def __init__(self, *, cells: int, bottleneck: int, hidden: int, pca: bool = False) -> None:
         super().__init__()
-        self.encode = nn.Sequential(nn.Flatten(), WideLinear(cells, bottleneck), nn.LayerNorm(bottleneck))
+        narrow = (PCA if pca else WideLinear)(cells, bottleneck)
+        self.encode = nn.Sequential(nn.Flatten(), narrow, nn.LayerNorm(bottleneck))
         self.context = AttentionBiLSTM(bottleneck, hidden)
         self.decode = WideLinear(self.context.out_features, cells, bias=False)
 
@@ -30,7 +35,16 @@ class LinearRefiner(nn.Module):
         return logits.view_as(matrices)
 
 
-def build(settings: Settings, vocabulary: Vocabulary) -> TemporalModel:
+class LinearHORL(HORL):
+    def calibrate(self, batches: Iterable[ClipBatch]) -> None:
+        for module in self.modules():
+            if isinstance(module, PCA):
+                module.fit(self.matrices(batch).flatten(1) for batch in batches)
+
+
+def build(settings: Settings, vocabulary: Vocabulary, features: int = 0) -> TemporalModel:
     classes, predicates = len(vocabulary.objects), len(vocabulary.predicates)
-    refiner = LinearRefiner(cells=classes * predicates, bottleneck=settings.bottleneck, hidden=settings.hidden)
-    return HORL(refiner, classes=classes, predicates=predicates)
+    refiner = LinearRefiner(
+        cells=classes * predicates, bottleneck=settings.bottleneck, hidden=settings.hidden, pca=settings.pca
+    )
+    return LinearHORL(refiner, classes=classes, predicates=predicates)

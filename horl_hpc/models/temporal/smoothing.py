@@ -40,5 +40,5 @@ class Smoothing(TemporalModel):
         return (total / weight[:, None])[pair_slots]
 
 
-def build(settings: Settings, vocabulary: Vocabulary) -> TemporalModel:
+def build(settings: Settings, vocabulary: Vocabulary, features: int = 0) -> TemporalModel:
     return Smoothing(settings.sigma)

@@ -12,15 +12,17 @@ from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.comparison import surest_gain
 from horl_hpc.evaluation.recall import Hits, find_hits
 from horl_hpc.models.temporal.base import TemporalModel
-from horl_hpc.models.temporal.borrowing import borrow_boxes
+from horl_hpc.models.temporal.borrowing import borrow_boxes, original_pairs
 from horl_hpc.models.temporal.fusion import add_input, blend
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import log
+from horl_hpc.storage.pair_features import PairFeatures
 from horl_hpc.storage.shards import read_graphs, read_tables, table_names, write_shard
 from horl_hpc.structures.clip_batch import ClipBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Floats, Ints, Mask, spans
+from horl_hpc.training.batching import split_into_batches
 from horl_hpc.training.inference import infer, pass_size
 from horl_hpc.training.loop import Lesson, Outputs, fit
 
@@ -71,8 +73,9 @@ def run(work: Work) -> None:
         tables = read_tables(extracted.result / shard.name)
         refined: dict[str, Graphs] = {}
         for task in (task for task in tasks if task in tables):
-            question = _question(work, tables[task], tables["truth"], choices[task].borrow)
-            scores = question.scores(learnt[teachers[task]][0], size, work.world.alone())
+            model, features = learnt[teachers[task]][0], _features(work, [extracted.result / shard.name], task)
+            question = _question(work, model, tables[task], tables["truth"], features, choices[task].borrow)
+            scores = question.scores(model, size, work.world.alone())
             refined[task] = question.fused(scores, choices[task].blend)
             if choices[task].borrow:
                 refined[f"{task}+borrowing"] = question.clips
@@ -90,12 +93,17 @@ def run(work: Work) -> None:
 
 def _learn(work: Work, task: Task, size: int) -> tuple[TemporalModel, Choice]:
     extracted, settings, world = work.inputs["extract"], work.experiment.temporal, work.world
-    training = ClipExamples()
+    train, features = work.experiment.training(settings), _features(work, extracted.shards("validation"), task)
+    torch.manual_seed(train.seed)
+    build = chosen_module("temporal", settings).build
+    model: TemporalModel = build(settings, work.vocabulary, features.width if features else 0)
+    training = ClipExamples(with_frames=model.reads_frames)
     for shard in extracted.shards("train"):
         tables = read_tables(shard, [task, "truth"])
-        training.add(tables[task], tables["truth"])
+        training.add(tables[task], tables["truth"], features=_features(work, [shard], task))
+    _calibrate(model, training, settings.train.batch_size, world)
     clips, truth = (read_graphs(extracted.shards("validation"), table) for table in (task, "truth"))
-    plain = _question(work, clips, truth, borrow=False)
+    plain = _question(work, model, clips, truth, features, borrow=False)
     shares: tuple[float | None, ...] = BLEND_SHARES if settings.blend is None else (settings.blend,)
     if settings.fusion == "thesis":
         shares = (None,)
@@ -105,22 +113,33 @@ def _learn(work: Work, task: Task, size: int) -> tuple[TemporalModel, Choice]:
         options = [find_hits(truth, plain.fused(scores, share)).validation_metrics() for share in shares]
         return max(options, key=lambda metrics: metrics["recall"])
 
-    train = work.experiment.training(settings)
-    torch.manual_seed(train.seed)
-    model: TemporalModel = chosen_module("temporal", settings).build(settings, work.vocabulary)
     outputs = Outputs(work.folder.partial, work.folder.metrics, work.checkpoint_seconds)
     fit(model, Lesson(training, plain.examples, judge, task), train, world, outputs)
 
     options: dict[Choice, Hits] = {}
     borrowing = (False,) if task == "predcls" else (False, True)  # PredCls is given every box that can score
     for borrow in borrowing if settings.borrow is None else (settings.borrow,):
-        question = _question(work, clips, truth, borrow)
+        question = _question(work, model, clips, truth, features, borrow)
         scores = question.scores(model, size, world)
         options |= {Choice(borrow, share): find_hits(truth, question.fused(scores, share)) for share in shares}
     return model, surest_gain(options)
 
 
-def _question(work: Work, clips: Graphs, truth: Graphs, borrow: bool) -> Question:
+def _calibrate(model: TemporalModel, training: ClipExamples, size: int, world: World) -> None:
+    """On one rank for all, since unlike processors could choose other signs for principal components."""
+    if world.is_first:
+        model.calibrate(training.batch(rows, None) for rows in split_into_batches(training.groups, size))
+    model.load_state_dict(world.gather(dict(model.named_buffers()))[0], strict=False)
+
+
+def _features(work: Work, shards: list[Path], task: Task) -> PairFeatures | None:
+    wanted = work.experiment.temporal.wants_features and work.inputs["extract"].summary().get("features")
+    return PairFeatures.of(shards, task) if wanted else None
+
+
+def _question(
+    work: Work, model: TemporalModel, clips: Graphs, truth: Graphs, features: PairFeatures | None, borrow: bool
+) -> Question:
     settings, borrowed = work.experiment.temporal, np.zeros(len(clips.pairs), dtype=bool)
     if borrow:
         clips, borrowed = borrow_boxes(
@@ -130,6 +149,7 @@ def _question(work: Work, clips: Graphs, truth: Graphs, borrow: bool) -> Questio
             object_reach=settings.object_reach,
             most_pairs=work.experiment.extract.max_pairs,
         )
-    examples = ClipExamples()
-    examples.add(clips, truth, borrowed)
+        features = features and features.take(original_pairs(clips, borrowed))
+    examples = ClipExamples(with_frames=model.reads_frames)
+    examples.add(clips, truth, borrowed, features)
     return Question(clips, borrowed, examples)

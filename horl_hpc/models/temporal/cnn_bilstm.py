@@ -1,0 +1,84 @@
+"""The thesis's CNN-BiLSTM baseline: a frame's best triplets, 24 features each, are read as an image."""
+
+from math import ceil
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from horl_hpc.config.base import Count
+from horl_hpc.config.experiment import TemporalSettings, Train
+from horl_hpc.models.linear import WideLinear
+from horl_hpc.models.temporal.attention_lstm import AttentionBiLSTM
+from horl_hpc.models.temporal.base import TemporalModel
+from horl_hpc.models.temporal.matrix import MatrixModel
+from horl_hpc.structures.clip_batch import ClipBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+EMBEDDING = 8
+TRIPLET_FEATURES = 8 + 2 * EMBEDDING  # two boxes, the predicate and the object's class
+
+
+class Settings(TemporalSettings):
+    triplets: Count = 32  # of each subject in each frame
+    channels: Count = 16
+    bottleneck: Count = 256
+    hidden: Count = 128
+    train: Train = Train(epochs=10, batch_size=16, optimizer="adam", lr=3e-3, weight_decay=0)
+
+
+def best_triplets(batch: ClipBatch, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The pair, predicate and rank of each step's `count` best triplets, less those that score 0."""
+    scores, predicates = (batch.pair_scores[:, None] * batch.predicates).sort(dim=1, descending=True, stable=True)
+    pairs, places = (scores[:, :count] > 0).nonzero(as_tuple=True)
+    order = scores[pairs, places].argsort(descending=True, stable=True)
+    steps, by_step = batch.pair_steps[pairs[order]].sort(stable=True)
+    ranks = torch.arange(len(steps), device=steps.device) - torch.searchsorted(steps, steps)
+    kept = order[by_step][ranks < count]
+    return pairs[kept], predicates[pairs[kept], places[kept]], ranks[ranks < count]
+
+
+class CnnBiLSTM(MatrixModel):
+    reads_frames = True
+
+    def __init__(
+        self, *, classes: int, predicates: int, triplets: int, channels: int, bottleneck: int, hidden: int
+    ) -> None:
+        super().__init__(classes=classes, predicates=predicates)
+        self.triplets = triplets
+        self.predicate, self.object_class = nn.Embedding(predicates, EMBEDDING), nn.Embedding(classes, EMBEDDING)
+        self.encode = nn.Sequential(
+            *(nn.Conv2d(1, channels, 3, padding=1), nn.ReLU()),
+            *(nn.Conv2d(channels, channels, 3, stride=2, padding=1), nn.ReLU()),
+            *(nn.Conv2d(channels, 2 * channels, 3, stride=2, padding=1), nn.ReLU()),
+            nn.Flatten(),
+            WideLinear(2 * channels * ceil(triplets / 4) * ceil(TRIPLET_FEATURES / 4), bottleneck),
+            nn.LayerNorm(bottleneck),
+        )
+        self.context = AttentionBiLSTM(bottleneck, hidden)
+        self.decode = WideLinear(self.context.out_features, classes * predicates, bias=False)
+
+    def images(self, batch: ClipBatch) -> Tensor:
+        """(M, triplets, 24): the best triplet first, and zeros after the last."""
+        frames = batch.whole_frames().frames
+        pairs, predicates, ranks = best_triplets(batch, self.triplets)
+        boxes = frames.boxes / frames.sizes[frames.box_frames].repeat(1, 2)
+        names = self.predicate(predicates), self.object_class(batch.pair_objects[pairs])
+        rows = torch.cat([boxes[frames.pairs[pairs]].flatten(1), *(F.normalize(name) for name in names)], dim=1)
+        blank = rows.new_zeros(batch.step_count, self.triplets, TRIPLET_FEATURES)
+        return blank.index_put((batch.pair_steps[pairs], ranks), rows)
+
+    def logits(self, batch: ClipBatch) -> Tensor:
+        states = self.context(self.encode(self.images(batch)[:, None]), batch)
+        return self.cell_bias + self.decode(states).view(-1, *self.cell_bias.shape)
+
+
+def build(settings: Settings, vocabulary: Vocabulary, features: int = 0) -> TemporalModel:
+    return CnnBiLSTM(
+        classes=len(vocabulary.objects),
+        predicates=len(vocabulary.predicates),
+        triplets=settings.triplets,
+        channels=settings.channels,
+        bottleneck=settings.bottleneck,
+        hidden=settings.hidden,
+    )

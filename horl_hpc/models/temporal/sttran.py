@@ -1,0 +1,158 @@
+"""STTran (Cong et al., ICCV 2021): pairs attend to those of their frame, then to those of a sliding window."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from horl_hpc.config.base import Count, Whole
+from horl_hpc.config.experiment import TemporalSettings, Train
+from horl_hpc.models.linear import WideLinear
+from horl_hpc.models.relations.geometry import GEOMETRY_FEATURES, pair_geometry
+from horl_hpc.models.segments import segment_mean
+from horl_hpc.models.temporal.base import START_LOGIT, TemporalModel
+from horl_hpc.models.temporal.grouped_attention import GroupedAttention
+from horl_hpc.structures.clip_batch import ClipBatch, ClipFrames
+from horl_hpc.structures.vocabulary import Vocabulary
+
+
+class Settings(TemporalSettings):
+    visual: bool = True  # use the frame model's pair features, where it has any
+    hidden: Count = 128  # of each of subject, object and union
+    embedding: Count = 32  # of each of the two classes
+    feedforward: Count = 512
+    heads: Count = 8
+    spatial_layers: Whole = 1
+    temporal_layers: Count = 3
+    window: Count = 2  # in sampled frames
+    dropout: Annotated[float, Field(strict=True, ge=0, lt=1)] = 0.1
+    train: Train = Train(epochs=10, batch_size=8, lr=1e-3, weight_decay=0.01, clip_norm=5)
+
+    @property
+    def wants_features(self) -> bool:
+        return self.visual
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.hidden % self.heads or 2 * self.embedding % self.heads:
+            raise ValueError("temporal.heads should divide temporal.hidden and twice temporal.embedding; change one")
+        return self
+
+
+class PairRepresentation(nn.Module):
+    """Equation 3.10 of the thesis. Without visual features, the boxes and the two classes are left."""
+
+    def __init__(self, *, classes: int, features: int, hidden: int, embedding: int) -> None:
+        super().__init__()
+        self.boxes = nn.Sequential(nn.Linear(GEOMETRY_FEATURES, hidden), nn.ReLU(), nn.Linear(hidden, hidden))
+        self.subject_class, self.object_class = nn.Embedding(classes, embedding), nn.Embedding(classes, embedding)
+        self.visual = nn.ModuleList(WideLinear(features // 3, hidden) for _ in range(3 if features else 0))
+        self.width = (3 if features else 1) * hidden + 2 * embedding
+
+    def forward(self, clips: ClipFrames) -> Tensor:
+        """(P, width)"""
+        frames = clips.frames
+        parts = [self.boxes(pair_geometry(frames))]
+        if self.visual:
+            thirds = zip(self.visual, clips.features.float().tensor_split(3, dim=1), strict=True)
+            subject, obj, union = (project(third) for project, third in thirds)
+            parts = [subject, obj, union + parts[0]]
+        subjects, objects = frames.labels[frames.pairs].unbind(dim=1)
+        return torch.cat([*parts, self.subject_class(subjects), self.object_class(objects)], dim=1)
+
+
+class Layer(nn.Module):
+    """As in the authors' code, the spatial encoder's layers end with a norm and the temporal decoder's do not."""
+
+    def __init__(self, *, width: int, feedforward: int, heads: int, dropout: float, last_norm: bool) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.output = (WideLinear(width, width) for _ in range(4))
+        self.feedforward = nn.Sequential(
+            WideLinear(width, feedforward), nn.ReLU(), nn.Dropout(dropout), WideLinear(feedforward, width)
+        )
+        self.dropout = nn.Dropout(dropout)
+        self.first_norm = nn.LayerNorm(width)
+        self.last_norm = nn.LayerNorm(width) if last_norm else nn.Identity()
+
+    def forward(self, rows: Tensor, attend: GroupedAttention, encodings: Tensor | float = 0) -> Tensor:
+        """(N, width) -> (N, width). The frame encodings reach queries and keys, not values."""
+        placed = rows + encodings
+        parts = self.query(placed), self.key(placed), self.value(rows)
+        attended = attend(*(part.unflatten(1, (self.heads, -1)) for part in parts)).flatten(1)
+        rows = self.first_norm(rows + self.dropout(self.output(attended)))
+        return self.last_norm(rows + self.dropout(self.feedforward(rows)))
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """W windows of adjacent frames, with T copies of pairs in all. A video shorter than a window is one."""
+
+    sizes: Tensor  # (W,) pairs in each
+    pairs: Tensor  # (T,) the pair that each row copies
+    times: Tensor  # (T,) the position of its frame in the window
+    answers: Tensor  # (P,) each pair's row in the earliest window that holds it
+
+    @classmethod
+    def of(cls, clips: ClipFrames, length: int) -> Self:
+        offsets, frames = clips.pair_offsets, torch.arange(len(clips.frames), device=clips.pair_offsets.device)
+        video_starts, video_stops = clips.video_offsets[clips.frame_videos], clips.video_offsets[clips.frame_videos + 1]
+        # Every frame opens a window, but those that would run past their video's end stay empty.
+        is_open = (frames + length <= video_stops) | (frames == video_starts)
+        sizes = (offsets[(frames + length).minimum(video_stops)] - offsets[:-1]) * is_open
+        shifts = sizes.cumsum(dim=0) - sizes - offsets[:-1]  # from a pair to its row in each window
+        windows = frames.repeat_interleave(sizes)
+        pairs = torch.arange(len(windows), device=frames.device) - shifts[windows]
+        earliest = (frames - length + 1).maximum(video_starts)[clips.pair_frames]
+        answers = torch.arange(len(earliest), device=frames.device) + shifts[earliest]
+        return cls(sizes, pairs, clips.pair_frames[pairs] - windows, answers)
+
+
+class STTran(TemporalModel):
+    reads_frames = True
+
+    def __init__(
+        self, pairs: PairRepresentation, spatial: list[Layer], temporal: list[Layer], *, window: int, predicates: int
+    ) -> None:
+        super().__init__()
+        self.pairs, self.spatial, self.temporal = pairs, nn.ModuleList(spatial), nn.ModuleList(temporal)
+        self.window = window
+        self.frame_encodings = nn.Embedding(window, pairs.width)
+        nn.init.uniform_(self.frame_encodings.weight)
+        self.classify = WideLinear(pairs.width, predicates)
+        nn.init.constant_(self.classify.bias, START_LOGIT)
+
+    def logits(self, clips: ClipFrames) -> Tensor:
+        rows, within_frames = self.pairs(clips), GroupedAttention(clips.pair_offsets.diff())
+        for layer in self.spatial:
+            rows = layer(rows, within_frames)
+        windows = Windows.of(clips, self.window)
+        rows, within_windows = rows.index_select(0, windows.pairs), GroupedAttention(windows.sizes)
+        encodings = self.frame_encodings(windows.times)
+        for layer in self.temporal:
+            rows = layer(rows, within_windows, encodings)
+        return self.classify(rows.index_select(0, windows.answers)).float()
+
+    def forward(self, batch: ClipBatch) -> Tensor:
+        return self.logits(batch.whole_frames()).sigmoid()
+
+    def losses(self, batch: ClipBatch) -> dict[str, Tensor]:
+        clips = batch.whole_frames()
+        errors = F.binary_cross_entropy_with_logits(self.logits(clips), clips.frames.targets.float(), reduction="none")
+        return {"predicates": segment_mean(errors.sum(dim=1), clips.frame_videos[clips.pair_frames], batch.video_count)}
+
+
+def build(settings: Settings, vocabulary: Vocabulary, features: int = 0) -> TemporalModel:
+    pairs = PairRepresentation(
+        classes=len(vocabulary.objects), features=features, hidden=settings.hidden, embedding=settings.embedding
+    )
+
+    def layers(count: int, last_norm: bool) -> list[Layer]:
+        shape = {"width": pairs.width, "feedforward": settings.feedforward, "heads": settings.heads}
+        return [Layer(**shape, dropout=settings.dropout, last_norm=last_norm) for _ in range(count)]
+
+    spatial, temporal = layers(settings.spatial_layers, True), layers(settings.temporal_layers, False)
+    return STTran(pairs, spatial, temporal, window=settings.window, predicates=len(vocabulary.predicates))

@@ -1,0 +1,91 @@
+"""The visual features of a shard's pairs, in a file beside it. They outgrow memory, so both ends stream."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from horl_hpc.storage.files import FORMAT_VERSION, atomic
+from horl_hpc.storage.shards import opened
+from horl_hpc.structures.ragged import Ints
+
+Halves = NDArray[np.float16]
+
+NO_PAIR = -1
+ROWS_PER_CHUNK = 64
+
+
+def features_file(shard: Path) -> Path:
+    return shard.with_suffix(".features.hdf5")
+
+
+class FeatureWriter:
+    """Takes frames in any order. A task's `values` keep that order, and its `rows` say where each pair went."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+        self._pair_frames: dict[str, list[Ints]] = defaultdict(list)
+
+    def add(self, task: str, pair_frames: Ints, features: Halves) -> None:
+        if task not in self._pair_frames:
+            width = features.shape[1]
+            self._file.create_dataset(
+                f"{task}/values", (0, width), np.float16, maxshape=(None, width), chunks=(ROWS_PER_CHUNK, width)
+            )
+        values = self._file[f"{task}/values"]
+        values.resize(len(values) + len(features), axis=0)
+        values[len(values) - len(features) :] = features
+        self._pair_frames[task].append(pair_frames)
+
+    def finish(self) -> None:
+        for task, parts in self._pair_frames.items():
+            self._file[f"{task}/rows"] = np.argsort(np.concatenate(parts), kind="stable")
+
+
+@contextmanager
+def writing_features(shard: Path) -> Iterator[FeatureWriter]:
+    with atomic(features_file(shard)) as temporary, h5py.File(temporary, "w", locking=False) as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        writer = FeatureWriter(file)
+        yield writer
+        writer.finish()
+
+
+@dataclass(frozen=True, eq=False)
+class PairFeatures:
+    """Where the features of P pairs lie. It holds no open file, so any worker process can read."""
+
+    files: tuple[Path, ...]
+    task: str
+    width: int
+    places: Ints  # (P, 2) position in `files`, or NO_PAIR, and row of that file's values
+
+    @classmethod
+    def of(cls, shards: Sequence[Path], task: str) -> Self:
+        files, places = tuple(map(features_file, shards)), []
+        for position, file in enumerate(files):
+            with opened(file) as stored:
+                rows, width = stored[f"{task}/rows"][()], stored[f"{task}/values"].shape[1]
+            places.append(np.stack([np.full_like(rows, position), rows], axis=1))
+        return cls(files, task, width, np.concatenate(places))
+
+    def take(self, pairs: Ints) -> Self:
+        places = np.full((len(pairs), 2), NO_PAIR)
+        places[pairs != NO_PAIR] = self.places[pairs[pairs != NO_PAIR]]
+        return replace(self, places=places)
+
+    def read(self) -> Halves:
+        """(P, width), zeros for NO_PAIR. Meant for one video, whose rows lie together."""
+        features = np.zeros((len(self.places), self.width), dtype=np.float16)
+        for position in np.setdiff1d(self.places[:, 0], NO_PAIR):
+            own = self.places[:, 0] == position
+            rows = self.places[own, 1]
+            with opened(self.files[position]) as stored:
+                features[own] = stored[f"{self.task}/values"][rows.min() : rows.max() + 1][rows - rows.min()]
+        return features
