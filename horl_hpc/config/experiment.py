@@ -14,7 +14,7 @@ Distinct = AfterValidator(lambda values: tuple(sorted(set(values))))
 class Train(Settings):
     epochs: Count = 1
     batch_size: Count = 16  # over all ranks
-    accumulation: Count = 1  # passes in which each rank works through its share of a batch
+    accumulation: Count = 1  # the fewest passes in which each rank works through its share of a batch
     optimizer: Annotated[Literal["sgd", "adam", "adamw"], AnyCase] = "adamw"
     lr: Positive = 1e-3
     weight_decay: NonNegative = 1e-4

@@ -62,7 +62,8 @@ def _placement() -> Placement:
         rank, ranks, local_rank, local_ranks = (
             int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
         )
-        return Placement(max(usable_cpus() // local_ranks, 1), rank, ranks, local_rank, "env://")
+        cpus = int(os.environ.get("SLURM_CPUS_PER_TASK", usable_cpus()))
+        return Placement(max(cpus // local_ranks, 1), rank, ranks, local_rank, "env://")
     if "SLURM_STEP_ID" in os.environ:  # srun
         return slurm_placement()
     return Placement(usable_cpus())

@@ -23,6 +23,7 @@ from horl_hpc.structures.batches import Batch
 from horl_hpc.training.batching import Examples, Request, derive_seed, load, rank_share, split_into_batches
 from horl_hpc.training.checkpoints import Checkpoints
 from horl_hpc.training.inference import infer, pass_size
+from horl_hpc.training.memory import passes_needed
 from horl_hpc.training.monitor import Monitor, named_losses
 from horl_hpc.training.optimization import learning_rate, trainable
 from horl_hpc.training.profiling import profiled
@@ -54,7 +55,7 @@ def fit(model: nn.Module, lesson: Lesson, settings: Train, world: World, outputs
     """Train, or go on training. Leaves the best weights in `model`, and returns their step and score."""
     trainer = _Trainer(lesson, settings, world, outputs)
     if trainable(model):
-        trainer.train(model.train())
+        trainer.train(model)
     else:
         trainer.validate(model.to(world.device).eval())
     return trainer.checkpoints.load_best(model.to(world.device).eval())
@@ -76,10 +77,14 @@ class _Trainer:
         self.step, state = self.checkpoints.resume()
         if state:
             log.info("resuming at step %d of %d", self.step, self.total_steps)
+        passes = passes_needed(model, self.lesson.training, self.settings, self.world)
+        if passes > self.settings.accumulation:
+            log.info("each batch takes %d passes, to fit in memory", passes)
+            self.settings = self.settings.model_copy(update={"accumulation": passes})
         kind = DataParallel if self.settings.strategy == "ddp" else Zero
         title = f"training {self.lesson.name}".strip()
         with (
-            closing(kind(model, self.settings, self.world, state)) as strategy,
+            closing(kind(model.train(), self.settings, self.world, state)) as strategy,
             progress(title, self.total_steps, self.step) as advance,
         ):
             del state

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -148,7 +149,9 @@ def test_ctrl_c_a_kill_a_cancel_and_a_full_disk_lose_nothing(finished, tmp_path)
     full = subprocess.run(
         horl.command("run", *LONGER),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
-        capture_output=True, text=True, env=ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        env=ENVIRONMENT,
     )
     assert (full.returncode, "File too large" in full.stderr) == (1, True)
     assert (detector / "partial" / "last.pt").read_bytes() == checkpoint
@@ -176,9 +179,10 @@ def test_debug_stays_in_this_process_and_shows_bars_on_a_terminal(tmp_path):
     with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=ENVIRONMENT | {"TERM": "xterm"}) as process:
         os.close(terminal)
         shown = b""
-        with pytest.raises(OSError, match="Input/output"), open(screen, "rb", buffering=0) as opened:  # noqa: PT012
-            while True:
-                shown += opened.read(4096)
+        with suppress(OSError):  # which is how a terminal says that its other end has closed
+            while text := os.read(screen, 4096):
+                shown += text
+        os.close(screen)
     assert process.returncode == 0
     assert "━" in shown.decode()
     assert set(horl.states()) == {"done"}

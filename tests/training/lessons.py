@@ -65,9 +65,9 @@ def train(world, folder, kind, interrupt_at=None, **settings):
         groups, passes = examples.groups, 0
 
         def batch(self, rows, seed):
-            if interrupt_at is not None and self.passes == interrupt_at * settings.accumulation:
+            if seed is not None and interrupt_at is not None and self.passes == interrupt_at * settings.accumulation:
                 raise Interruption
-            self.passes += 1
+            self.passes += seed is not None
             return examples.batch(rows, seed)
 
     lesson = Lesson(Failing(), examples, lambda _: {"score": 0.0})

@@ -60,6 +60,15 @@ def test_the_loop_equals_a_plain_one(tmp_path):
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
 
 
+def test_a_batch_too_large_for_memory_takes_several_passes_to_the_same_weights(tmp_path, monkeypatch):
+    whole, divided = Line(), Line()
+    train(whole, tmp_path / "whole", batch_size=6)
+    monkeypatch.setattr("horl_hpc.training.memory.CPU_BYTES", 20)  # an example keeps two float32 numbers
+    train(divided, tmp_path / "divided", batch_size=6)
+    assert (whole.passes, divided.passes) == (1, 3)
+    torch.testing.assert_close(divided.state_dict(), whole.state_dict())
+
+
 def test_the_best_weights_are_kept_beside_the_last(tmp_path):
     settings = {"batch_size": 3, "schedule": "constant", "warmup": 0}
     model, stopped_at_best = Line(), Line()
