@@ -105,7 +105,8 @@ TEMPLATE = """\
 {% for gain in details.gains %}
 <tr><td>{{ gain.baseline }}</td>
 <td class="{{ '' if gain.p >= 0.05 else 'good' if gain.difference > 0 else 'bad' }}">{{ gain.difference | signed }}</td>
-<td>{{ gain.low | signed }} to {{ gain.high | signed }}</td><td>{{ "< 0.001" if gain.p < 0.001 else "%.3f" % gain.p }}</td>
+<td>{{ gain.low | signed }} to {{ gain.high | signed }}</td>
+<td>{{ "< 0.001" if gain.p < 0.001 else "%.3f" % gain.p }}</td>
 <td>{{ gain.better }}</td><td>{{ gain.worse }}</td><td>{{ gain.videos }}</td></tr>
 {% endfor %}
 </tbody></table></div>

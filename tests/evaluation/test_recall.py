@@ -1,96 +1,94 @@
 from collections import defaultdict
-from dataclasses import replace
 from statistics import mean
+from typing import NamedTuple
 
-import numpy as np
 import pytest
 
+from horl_hpc.config.names import PROTOCOLS
 from horl_hpc.evaluation import recall
+from horl_hpc.evaluation.protocols import protocol_named
 from horl_hpc.evaluation.recall import MISSED, find_hits
+from horl_hpc.evaluation.zero_shot import triplet_classes, zero_shot_recall
 from horl_hpc.structures.builder import GraphsBuilder
-from horl_hpc.structures.vocabulary import Vocabulary
+from tests.evaluation.plain import GROUPED, awkward_case, is_hit, ranked, triplets_of
 from tests.support import ANIMALS, random_graphs
 
-TWO_CLASSES = Vocabulary(("dog", "cat"), ANIMALS.predicates)  # so that random boxes often match
+
+class Relation(NamedTuple):
+    video: str
+    frame: int
+    predicate: int
+    classes: tuple
+    rank: int
 
 
-def pixels(box):
-    x1, y1, x2, y2 = map(int, box)
-    return {(x, y) for x in range(x1, x2 + 1) for y in range(y1, y2 + 1)}
-
-
-def triplets_of(graphs, frame):
-    """(score, subject row, predicate, object row), in the order listed."""
-    return [
-        (float(graphs.scores[subject]) * float(graphs.scores[obj]) * float(score), subject, predicate, obj)
-        for (subject, obj), scores, owner in zip(graphs.pairs, graphs.predicates, graphs.pair_frames, strict=True)
-        for predicate, score in enumerate(scores if owner == frame else ())
-        if not np.isnan(score)
-    ]
-
-
-def ranks_by_sorting(truth, predicted):
-    """(video, frame, predicate, rank) of each true relation."""
-    true_pixels, found_pixels = ([pixels(box) for box in graphs.boxes] for graphs in (truth, predicted))
-
-    def same(true_box, box):
-        a, b = true_pixels[true_box], found_pixels[box]
-        return truth.labels[true_box] == predicted.labels[box] and 2 * len(a & b) >= len(a | b)
-
-    rows = []
+def relations_by_sorting(truth, predicted, protocol):
+    relations = []
     for frame, video in enumerate(truth.videos):
-        ranked = sorted(triplets_of(predicted, frame), key=lambda triplet: -triplet[0])
-        for _, subject, predicate, obj in triplets_of(truth, frame):
-            hits = (i for i, (_, s, p, o) in enumerate(ranked) if p == predicate and same(subject, s) and same(obj, o))
-            rows.append((video, frame, predicate, next(hits, MISSED)))
-    return rows
+        candidates = ranked(predicted, frame, protocol)
+        for true in triplets_of(truth, frame):
+            rank = next((i for i, found in enumerate(candidates) if is_hit(truth, true, predicted, found)), MISSED)
+            classes = (truth.labels[true.subject], true.predicate, truth.labels[true.object])
+            relations.append(Relation(video, frame, true.predicate, classes, rank))
+    return relations
 
 
-def awkward_case(seed):
-    """Scores tie and are sometimes 0; triplets repeat or are not listed; some frames have no prediction."""
-    rng = np.random.default_rng(seed)
-
-    def with_repeats(graphs):
-        rows = np.repeat(np.arange(len(graphs.pairs)), rng.integers(1, 3, len(graphs.pairs)))
-        return graphs.with_pairs(graphs.pairs[rows], graphs.predicates[rows])
-
-    truth = with_repeats(random_graphs(seed, TWO_CLASSES, frames=6))
-    predicted = with_repeats(random_graphs(seed + 1000, TWO_CLASSES, frames=6, most_boxes=7, scored=True))
-    predicted = replace(
-        predicted,
-        scores=rng.choice(np.float32([0.5, 1]), len(predicted.scores)),
-        predicates=rng.choice(np.float32([np.nan, 0, 0.25, 0.5, 1]), predicted.predicates.shape),
-    )
-    return truth, predicted.take(np.flatnonzero(rng.random(len(truth)) < 0.8)).aligned_to(truth)
+def recalls_by(relations, k, level, *inner_levels):
+    groups = defaultdict(list)
+    for relation in relations:
+        groups[getattr(relation, level)].append(relation)
+    return {name: mean_by(members, k, *inner_levels) for name, members in groups.items()}
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_ranks_and_recalls_agree_with_sorting_and_looping(seed, monkeypatch):
+def mean_by(relations, k, *levels):
+    return mean(recalls_by(relations, k, *levels).values() if levels else (r.rank < k for r in relations))
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("seed", range(6))
+def test_ranks_and_recalls_agree_with_sorting_and_looping(seed, protocol, monkeypatch):
     monkeypatch.setattr(recall, "SCORES_AT_A_TIME", (1, 500, 1 << 18)[seed % 3])
-    truth, predicted = awkward_case(seed)
-    rows, hits = ranks_by_sorting(truth, predicted), find_hits(truth, predicted)
-    assert hits.ranks.tolist() == [rank for *_, rank in rows]
-    assert 0 < (hits.ranks == MISSED).mean() < 1
-    for k in (1, 10, 50):
-        by_frame, by_predicate = defaultdict(lambda: defaultdict(list)), defaultdict(list)
-        for video, frame, predicate, rank in rows:
-            by_frame[video][frame].append(rank < k)
-            by_predicate[predicate].append(rank < k)
-        by_video = {video: mean(map(mean, frames.values())) for video, frames in by_frame.items()}
-        assert hits.for_each_video(k) == pytest.approx(by_video)
-        assert {name: values[k] for name, values in hits.metrics([k]).items()} == pytest.approx(
-            {
-                "recall_by_frame": mean(mean(found) for frames in by_frame.values() for found in frames.values()),
-                "recall_by_video": mean(by_video.values()),
-                "mean_recall": sum(map(mean, by_predicate.values())) / 4,
+    truth, predicted = awkward_case(seed, frames=6)
+    relations = relations_by_sorting(truth, predicted, protocol)
+    hits = find_hits(truth, predicted, protocol_named(protocol, GROUPED))
+    assert hits.ranks.tolist() == [relation.rank for relation in relations]
+    assert (hits.ranks == MISSED).any()
+    for k in (1, 50, 200):
+        by_predicate = recalls_by(relations, k, "predicate", *["frame"] * protocol.startswith("vg"))
+        expected = {
+            "recall_by_frame": mean_by(relations, k, "frame"),
+            "recall_by_video": mean_by(relations, k, "video", "frame"),
+            "mean_recall": sum(by_predicate.values()) / 9,
+        }
+        if protocol == "trace":
+            expected |= {
+                "recall_pooled": mean_by(relations, k),
+                "recall_pooled_by_video": mean_by(relations, k, "video"),
             }
-        )
+        assert {name: values[k] for name, values in hits.metrics([k]).items()} == pytest.approx(expected)
+        assert hits.for_each_video(k) == pytest.approx(recalls_by(relations, k, "video", "frame"))
+        assert hits.for_each_predicate(k) == pytest.approx(by_predicate)
 
 
-def test_no_predictions_recall_nothing():
-    truth = random_graphs(0)
-    hits = find_hits(truth, truth.take([]).aligned_to(truth))
-    assert list(hits.metrics([100]).values()) == [{100: 0}] * 3
+@pytest.mark.parametrize("seed", range(3))
+def test_zero_shot_recall_counts_only_what_training_lacks(seed):
+    truth, predicted = awkward_case(seed, frames=8)
+    training = random_graphs(seed + 50, GROUPED, videos=1, frames=6, most_boxes=3)
+    seen = {relation.classes for relation in relations_by_sorting(training, training, "unconstrained")}
+    relations = relations_by_sorting(truth, predicted, "unconstrained")
+    unseen = [relation for relation in relations if relation.classes not in seen]
+    assert 0 < len(unseen) < len(relations)
+    hits = find_hits(truth, predicted)
+    expected = {"zero_shot_recall": {100: pytest.approx(mean_by(unseen, 100, "frame"))}}
+    assert zero_shot_recall(hits, triplet_classes(training), [100]) == expected
+    assert zero_shot_recall(hits, triplet_classes(truth), [100]) == {}
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_no_predictions_recall_nothing(protocol):
+    truth = random_graphs(0, GROUPED)
+    hits = find_hits(truth, truth.take([]).aligned_to(truth), protocol_named(protocol, GROUPED))
+    assert {values[100] for values in hits.metrics([100]).values()} == {0}
 
 
 def chase(box):
