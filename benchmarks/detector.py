@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 from benchmarks.support.counting import count_calls
-from benchmarks.support.sample import Sample
+from benchmarks.support.sample import SHARD_REPEATS, Sample
 from benchmarks.support.setup import Setup
 from benchmarks.support.stepping import STILL, Stepper
 from benchmarks.support.stock import as_graphs, require_same_detections, stock_detector, stock_inputs
@@ -36,7 +36,7 @@ class StockRecipe:
         parameters = trainable(self.model).values()
         self.optimizer = torch.optim.SGD(parameters, STILL, MOMENTUM, weight_decay=1e-4, fused=tuned or None)
 
-    def train(self, steps: int | None = None) -> None:
+    def train(self, steps: int) -> None:
         self.model.train()
         for images, targets in self.inputs[:steps]:
             with self.world.autocast():
@@ -54,12 +54,16 @@ class StockRecipe:
 
 
 def measure(setup: Setup) -> Record:
-    size, steps, rounds = setup.pick(tiny=(2, 1, 1), cpu=(2, 1, 5), gpu=(16, 16, 3))
-    sample, clock = Sample(setup, size * steps), device_clock(setup)
+    size, steps, rounds = setup.pick(tiny=(2, 1, 1), cpu=(2, 1, 3), gpu=(16, 16, 3))
+    sample = Sample(setup, size * steps, setup.pick(tiny=1, cpu=1, gpu=SHARD_REPEATS))
     _check(sample)
     stock, reference = (StockRecipe(sample, setup, size, tuned=tuned) for tuned in (True, False))
     ours = _stepper(deepcopy(sample.detector), sample, setup, size)
-    training = {"ours": partial(ours.take, steps), "stock": stock.train, "reference": reference.train}
+    training = {
+        "ours": partial(ours.take, steps),
+        "stock": partial(stock.train, steps),
+        "reference": partial(reference.train, steps),
+    }
     compiled: Record = {}
     if setup.on_gpu:
         detector = deepcopy(sample.detector)
@@ -67,10 +71,9 @@ def measure(setup: Setup) -> Record:
         stepper = _stepper(detector, sample, setup, size)
         compiled["compile_seconds"] = seconds_of(partial(stepper.take, 1), time.perf_counter)
         training["compiled"] = partial(stepper.take, steps)
-    # A rank's shard is long. A short one would measure the start of the loader's workers, so none are used.
-    alone = replace(setup.world, loader_workers=0)
-    inference = {"ours": partial(detect, sample.detector, sample.frames, size, alone), "stock": stock.detect}
-    trained, inferred = (rates(sides, size * steps, rounds, clock) for sides in (training, inference))
+    inference = {"ours": partial(detect, sample.detector, sample.frames, size, setup.world), "stock": stock.detect}
+    trained = rates(training, size * steps, rounds, device_clock(setup))
+    inferred = rates(inference, len(sample.frames.truth), rounds, device_clock(setup))
 
     flops = ours.flops() / size
     more = {

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import torch
 
-from benchmarks.support.sample import Sample
+from benchmarks.support.sample import SHARD_REPEATS, Sample
 from benchmarks.support.scenes import VOCABULARY
 from benchmarks.support.setup import Setup
-from benchmarks.support.stock import as_graphs, require_same_detections, stock_detector, stock_inputs
+from benchmarks.support.stock import as_graphs, stock_detector, stock_inputs
 from benchmarks.support.timing import Record, compared, device_clock, rates, require_agreement
 from horl_hpc.config.names import TASKS, Task
 from horl_hpc.distributed.world import World
@@ -18,7 +18,7 @@ from horl_hpc.pipeline.stages.detector import detect
 from horl_hpc.pipeline.stages.extract import score_tasks
 from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.graphs import Graphs
-from horl_hpc.structures.matching import candidate_pairs
+from horl_hpc.structures.matching import candidate_pairs, matching_pairs
 
 UNIT = "frames/s"
 
@@ -65,8 +65,9 @@ class UsualExtraction:
 
 
 def measure(setup: Setup) -> Record:
-    size, batches, rounds = setup.pick(tiny=(2, 1, 1), cpu=(2, 1, 3), gpu=(16, 16, 3))
-    sample = Sample(setup, size * batches)
+    size, batches, rounds = setup.pick(tiny=(2, 1, 1), cpu=(2, 1, 2), gpu=(16, 16, 3))
+    setup = replace(setup, halved_on_cpu=False)  # without a backward pass, a CPU can time the real size
+    sample = Sample(setup, size * batches, setup.pick(tiny=1, cpu=1, gpu=SHARD_REPEATS))
     settings, model = sample.experiment.extract.model_copy(update={"batch_size": size}), sample.frame_model()
     usual = UsualExtraction(sample, model, size)
 
@@ -76,25 +77,21 @@ def measure(setup: Setup) -> Record:
     with sample.exactly() as world:
         stored = detect(sample.detector, sample.frames, size, world)
         _check(extract(stored, world), usual(world))
-    world = replace(setup.world, loader_workers=0)  # on so few frames, starting them would be all that is measured
+    world = setup.world
     sides = {
         "ours": lambda: extract(detect(sample.detector, sample.frames, size, world), world),
         "usual": partial(usual, world),
         "stage": partial(extract, stored, world),
     }
-    speed = rates(sides, size * batches, rounds, device_clock(setup))
+    speed = rates(sides, len(sample.frames.truth), rounds, device_clock(setup), warm_up=setup.on_gpu)
     more = {"from_stored_detections": compared(speed["stage"], speed["usual"], UNIT)}
     return compared(speed["ours"], speed["usual"], UNIT) | {"more": more}
 
 
 def _check(ours: dict[str, Graphs], usual: dict[Task, Graphs]) -> None:
-    require_same_detections(ours["sgdet"], usual["sgdet"])
+    """Rounding may flip a near tie among detections, so a few pairs are allowed to differ."""
     for task in TASKS:
-        # Rounding may flip a near tie among detections, and so shift a frame's pairs: compare their spread of scores.
-        spreads = [
-            np.quantile(graphs[task].predicates, np.linspace(0.05, 0.95, 19), axis=0) for graphs in (ours, usual)
-        ]
-        require_agreement(np.allclose(*spreads, atol=0.005), f"the relation scores of {task} differ")
-    require_agreement(
-        np.allclose(ours["predcls"].predicates, usual["predcls"].predicates, atol=1e-3), "predcls differs"
-    )
+        own, theirs = matching_pairs(ours[task], usual[task])
+        same = abs(ours[task].predicates[own] - usual[task].predicates[theirs]).max(axis=1) < 1e-3
+        shared, count = len(np.unique(own[same])), max(len(ours[task].pairs), len(usual[task].pairs))
+        require_agreement(shared > 0.9 * count, f"only {shared} of {count} pairs of {task} are the same")

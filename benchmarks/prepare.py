@@ -35,7 +35,7 @@ def measure(setup: Setup) -> Record:
     lossy, lossless = _psnrs(stored, files), _psnrs(corpus.prepare("png"), files)
     require_agreement(min(lossy + lossless) > SAME_FRAME_DB, f"a frame has a PSNR of {min(lossy + lossless):.1f} dB")
 
-    speed = rates(sides, len(truth), setup.pick(tiny=1, cpu=3), cpu_seconds, warm_up=False)
+    speed = rates(sides, len(truth), setup.pick(tiny=1, cpu=2), cpu_seconds, warm_up=False)
     more = {
         "select": compared(speed["ours"], speed["select"], UNIT),
         "lossless": compared(speed["lossless"], speed["dump"], UNIT) | {"lowest_psnr_db": min(lossless)},

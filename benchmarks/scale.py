@@ -22,7 +22,7 @@ import numpy as np
 from benchmarks.support.annotations import write_annotations
 from benchmarks.support.scenes import classified, detected, scored, true_graphs, video_lengths
 from benchmarks.support.setup import Setup
-from benchmarks.support.timing import Record, compared, require_agreement, seconds_of
+from benchmarks.support.timing import Record, compared, cpu_seconds, require_agreement, seconds_of
 from horl_hpc.errors import HorlError
 from horl_hpc.storage.metrics import read_points
 from horl_hpc.storage.runs import find_run
@@ -56,6 +56,7 @@ class Rehearsal:
         self.horl("run", "action_genome", *self.settings, *more, f"--out={self.out}")
 
     def whole(self) -> Record:
+        cpu_at_start = cpu_seconds()
         seconds = {"import": _wall_seconds(lambda: self.run("--until=relations"))}
         expected, seconds["shards"] = _apart(_write_clips, self.out)
         seconds["temporal_and_evaluate"] = _wall_seconds(self.run)
@@ -68,6 +69,7 @@ class Rehearsal:
             "frames": self.frames,
             "seconds": sum(seconds.values()),
             "seconds_by_part": seconds,
+            "cpu_seconds": cpu_seconds() - cpu_at_start,
             "peak_memory_gb": self.peak_bytes / 1e9,
             "files": sum(file.is_file() for file in self.out.rglob("*")),
         }
@@ -117,7 +119,7 @@ def _real_lengths(file: Path) -> Ints:
 
 def _apart(function: Callable[..., Any], *arguments: object) -> Any:
     """In another process, since a command's peak memory starts from that of the process that starts it."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -127,7 +129,7 @@ def _write_truth(root: Path, lengths: Ints) -> None:
 
 def _write_clips(out: Path) -> tuple[float, float]:
     """Returns the test split's PredCls recall, worked out frame by frame, and the seconds that the shards took."""
-    folders, rng, recalls = find_run(out, "last").folders, np.random.default_rng(0), []
+    folders, rng = find_run(out, "last").folders, np.random.default_rng(0)
     started = time.perf_counter()
     for shard in folders["prepare"].shards():
         truth = read_graphs([shard], "truth")
@@ -139,6 +141,7 @@ def _write_clips(out: Path) -> tuple[float, float]:
 
     truth, clips = (read_graphs(folders["extract"].shards("test"), table) for table in ("truth", "predcls"))
     by_frame = (np.split(values, truth.pair_offsets[1:-1]) for values in (truth.listed, clips.predicates))
+    recalls = []
     for true, scores in zip(*by_frame, strict=True):
         recalls.append(true.ravel()[np.argsort(-scores.ravel(), kind="stable")[:CHECKED_K]].sum() / true.sum())
     return float(np.mean(recalls)), seconds

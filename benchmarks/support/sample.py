@@ -19,13 +19,15 @@ from horl_hpc.models.relations.prior import count_prior
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.structures.batches import FrameBatch, Resize
 
+SHARD_REPEATS = 8  # on a GPU these make a pass as long as a real shard's, which outweighs starting the loader
+
 
 class Sample:
-    def __init__(self, setup: Setup, frame_count: int) -> None:
+    def __init__(self, setup: Setup, frame_count: int, repeats: int = 1) -> None:
         self.experiment, self._world = setup.experiment(), setup.world
         settings = self.experiment.detector
         shards = Corpus(setup, frames=frame_count).prepare().shards("train")
-        self.frames = Frames.of(shards, Resize(settings.short_side, settings.long_side))
+        self.frames = Frames.of(shards * repeats, Resize(settings.short_side, settings.long_side))
         self.detector = our_detector(settings, self.batch(0, 1))
 
     def batch(self, start: int, stop: int) -> FrameBatch:

@@ -26,6 +26,7 @@ class Setup:
     tiny: bool = False
     root: Path | None = None  # of Action Genome
     lengths: Path | None = None  # a list of Action Genome's frames
+    halved_on_cpu: bool = True
 
     @property
     def on_gpu(self) -> bool:
@@ -36,5 +37,5 @@ class Setup:
 
     def experiment(self, *overrides: str) -> Experiment:
         """The shipped `action_genome`, with a detector of a size that this device can time."""
-        sizes = self.pick(tiny=TINY_DETECTOR, cpu=CPU_FRAMES, gpu=())
+        sizes = self.pick(tiny=TINY_DETECTOR, cpu=CPU_FRAMES if self.halved_on_cpu else (), gpu=())
         return load("action_genome", [f"data.root={self.scratch}", *sizes, *overrides], "local", self.scratch)[0]

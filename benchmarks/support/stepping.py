@@ -12,19 +12,21 @@ from horl_hpc.training.loop import Lesson, Outputs, _Trainer
 from horl_hpc.training.optimization import trainable
 from horl_hpc.training.strategies import DataParallel
 
-EPOCHS = 100  # more than any benchmark uses
+MANY = 100  # epochs: more than any benchmark uses
 STILL = 1e-9  # a learning rate at which both sides keep the same weights, and so the same work
 
 
 class Stepper:
-    def __init__(self, model: nn.Module, examples: Examples[Any], train: Train, setup: Setup) -> None:
-        train, world = train.model_copy(update={"epochs": EPOCHS}), setup.world
+    def __init__(
+        self, model: nn.Module, examples: Examples[Any], train: Train, setup: Setup, epochs: int = MANY
+    ) -> None:
+        train, world = train.model_copy(update={"epochs": epochs}), setup.world
         outputs = Outputs(setup.scratch, setup.scratch / "curves.jsonl")
         self._trainer = _Trainer(Lesson(examples, examples, lambda _: {}), train, world, outputs)
         self._strategy = DataParallel(model.train(), train, world, None)
         groups = examples.groups
         requests = [
-            Request(rows, seed) for seed in range(EPOCHS) for rows in split_into_batches(groups, train.batch_size, seed)
+            Request(rows, seed) for seed in range(epochs) for rows in split_into_batches(groups, train.batch_size, seed)
         ]
         self._batches, self._sizes = load(examples, requests, world), (len(request.rows) for request in requests)
         self.steps_per_epoch = self._trainer.steps_per_epoch

@@ -28,12 +28,17 @@ def our_detector(settings: DetectorSettings, sample: FrameBatch) -> FasterRCNN:
         if isinstance(module, FrozenBatchNorm2d) and name.endswith("bn3"):
             module.weight.fill_(0.3)
     scorer, seen = detector.roi_heads.box_predictor.cls_score, []
-    with torch.no_grad(), scorer.register_forward_hook(lambda _, __, logits: seen.append(logits)):
+    with torch.no_grad(), scorer.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs)):
         detector(sample)
-        gain = 1 / seen[0].std(dim=0)
-        scorer.weight *= gain[:, None]
-        scorer.bias.sub_(seen[0].mean(dim=0)).mul_(gain)
-        scorer.bias[:2] += scorer.bias.new_tensor([5.0, 1.0])  # the background and persons are common
+        proposals, true_boxes = seen
+        scorer.weight /= (proposals @ scorer.weight.T).std(dim=0)[:, None]
+        # SGCls needs pairs, so the true person must win by a margin, and the true objects lose by one.
+        centred = true_boxes - proposals.mean(dim=0)
+        logits = centred @ scorer.weight.T
+        wanted = logits[:, 2:].amax(dim=1) + torch.where(sample.labels == 0, 2, -2)
+        scorer.weight[1] += centred.pinverse() @ (wanted - logits[:, 1])
+        scorer.bias.copy_(-scorer.weight @ proposals.mean(dim=0))
+        scorer.bias[0] += 5  # most proposals are background
     return detector
 
 
