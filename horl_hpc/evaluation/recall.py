@@ -4,12 +4,12 @@ A true relation's rank is the place, in its frame, of the best candidate that hi
 weighted mean of `rank < K`. Equal scores keep the order of the pairs, and within a pair that of the predicates.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from horl_hpc.evaluation.selection import UNCONSTRAINED, Protocol, select
+from horl_hpc.evaluation.selection import UNCONSTRAINED, Protocol, Quota, select
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.matching import matching_pairs
 from horl_hpc.structures.ragged import Doubles, Ints, join, ranks_within
@@ -52,6 +52,7 @@ class Hits:
     ranks: Ints  # (Q,) from 0, or MISSED
     protocol: Protocol = UNCONSTRAINED
     _weighings: dict[str, tuple[Ints, Doubles, Doubles]] = field(default_factory=dict, init=False, repr=False)
+    _tallies: dict[tuple[str, int], Tally] = field(default_factory=dict, init=False, repr=False)
 
     def by_frame(self, k: int) -> float:
         return self.tally("recall_by_frame", k).value
@@ -81,9 +82,11 @@ class Hits:
     def tally(self, metric: str, k: int) -> Tally:
         if metric not in self._weighings:
             self._weighings[metric] = self._weigh(metric)
-        cells, weights, total = self._weighings[metric]
-        found = np.bincount(cells, weights * (self.ranks < k), total.size)
-        return Tally(found.astype(np.float64).reshape(total.shape), total)
+        if (metric, k) not in self._tallies:
+            cells, weights, total = self._weighings[metric]
+            found = np.bincount(cells, weights * (self.ranks < k), total.size)
+            self._tallies[metric, k] = Tally(np.asarray(found, dtype=np.float64).reshape(total.shape), total)
+        return self._tallies[metric, k]
 
     def only(self, relations: Ints) -> "Hits":
         """As if the truth had no other relations than these."""
@@ -123,22 +126,33 @@ class Hits:
 
 def find_hits(truth: Graphs, predicted: Graphs, protocol: Protocol = UNCONSTRAINED) -> Hits:
     """Score predictions that hold the same frames as the truth, in the same order."""
-    predicted = replace(predicted, predicates=select(predicted, protocol))
+    return next(find_hits_under(truth, predicted, [protocol]))
+
+
+def find_hits_under(truth: Graphs, predicted: Graphs, protocols: Iterable[Protocol]) -> Iterator[Hits]:
+    """Boxes are matched once, and protocols that pick the same candidates share their ranks."""
     true_pairs, true_predicates = np.nonzero(truth.listed)
     matched_true_pairs, matched_pairs = matching_pairs(truth, predicted)
     relations, matches = join(true_pairs, matched_true_pairs)
-    pairs, predicates = matched_pairs[matches], true_predicates[relations]
+    by_pair = np.argsort(matched_pairs[matches], kind="stable")
+    relations, pairs = relations[by_pair], matched_pairs[matches[by_pair]]
+    predicates, pair_scores = true_predicates[relations], box_products(predicted)[pairs]
+    contested = np.flatnonzero(np.bincount(relations)[relations] > 1)  # several candidates hit one relation
 
-    scores = box_products(predicted)[pairs] * predicted.predicates[pairs, predicates]
-    by_pair = np.flatnonzero(~np.isnan(scores))
-    by_pair = by_pair[np.argsort(pairs[by_pair], kind="stable")]
-    best = by_pair[ranks_within(relations[by_pair], scores[by_pair]) == 0]
+    def rank(picked: Graphs) -> Ints:
+        scores = pair_scores * picked.predicates[pairs, predicates]
+        best = ~np.isnan(scores)
+        best[contested] &= ranks_within(relations[contested], scores[contested]) == 0  # NaN sorts last
+        ranks = np.full(len(true_pairs), MISSED)
+        ranks[relations[best]] = candidate_ranks(picked, pairs[best], predicates[best])
+        return ranks
 
-    ranks = np.full(len(true_pairs), MISSED)
-    ranks[relations[best]] = candidate_ranks(predicted, pairs[best], predicates[best])
-    if protocol.per_frame is not None:
-        ranks[ranks >= protocol.per_frame] = MISSED
-    return Hits(truth, truth.pair_frames[true_pairs], true_predicates, ranks, protocol)
+    known: dict[tuple[Quota, ...], Ints] = {}
+    for protocol in protocols:
+        if protocol.quotas not in known:
+            known[protocol.quotas] = rank(replace(predicted, predicates=select(predicted, protocol)))
+        ranks = np.where(known[protocol.quotas] < (protocol.per_frame or MISSED), known[protocol.quotas], MISSED)
+        yield Hits(truth, truth.pair_frames[true_pairs], true_predicates, ranks, protocol)
 
 
 def box_products(predicted: Graphs) -> Doubles:

@@ -9,7 +9,7 @@ from horl_hpc.config.names import Task
 from horl_hpc.evaluation.average_precision import ap50
 from horl_hpc.evaluation.recall import Hits, find_hits
 from horl_hpc.evaluation.selection import Protocol
-from horl_hpc.evaluation.zero_shot import triplet_classes, zero_shot_recall
+from horl_hpc.evaluation.zero_shot import triplet_classes, unseen_relations, zero_shot_recall
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import spans
 from horl_hpc.structures.vocabulary import Vocabulary
@@ -44,7 +44,7 @@ def summarise(hits: Hits, boxes: Graphs, task: Task, ks: Sequence[int], training
     """{metric: {K: fraction}}, with zero-shot recall where there is such a relation, and AP50 for SGDet."""
     scores: dict[str, Any] = hits.metrics(ks)
     if training is not None:
-        scores |= zero_shot_recall(hits, triplet_classes(training), ks)
+        scores |= zero_shot_recall(hits, unseen_relations(hits.truth, triplet_classes(training)), ks)
     if task == "sgdet":
         scores["ap50"] = ap50(hits.truth, boxes)
     return scores

@@ -19,11 +19,12 @@ def triplet_classes(truth: Graphs) -> Ints:
     return (subjects * _BASE + predicates) * _BASE + objects
 
 
-def unseen_hits(hits: Hits, seen: Ints) -> Hits:
-    return hits.only(np.flatnonzero(~np.isin(triplet_classes(hits.truth), seen)))
+def unseen_relations(truth: Graphs, seen: Ints) -> Ints:
+    """Their places among the true relations."""
+    return np.flatnonzero(~np.isin(triplet_classes(truth), seen))
 
 
-def zero_shot_recall(hits: Hits, seen: Ints, ks: Sequence[int]) -> dict[str, dict[int, float]]:
+def zero_shot_recall(hits: Hits, unseen: Ints, ks: Sequence[int]) -> dict[str, dict[int, float]]:
     """Recall by frame over the unseen relations alone. With none it is undefined, and left out."""
-    unseen = unseen_hits(hits, seen)
-    return {ZERO_SHOT: {k: unseen.by_frame(k) for k in ks}} if len(unseen.ranks) else {}
+    narrowed = hits.only(unseen)
+    return {ZERO_SHOT: {k: narrowed.by_frame(k) for k in ks}} if len(unseen) else {}

@@ -9,7 +9,7 @@ from horl_hpc.errors import InputError
 from horl_hpc.evaluation.protocols import protocol_named
 from horl_hpc.evaluation.recall import Hits, Tally, find_hits
 from horl_hpc.evaluation.uncertainty import compare, interval, mean_of
-from horl_hpc.evaluation.zero_shot import ZERO_SHOT, unseen_hits
+from horl_hpc.evaluation.zero_shot import ZERO_SHOT, unseen_relations
 from horl_hpc.pipeline.predictions import Stored, training_classes
 from horl_hpc.pipeline.repeats import Measure, Method
 from horl_hpc.pipeline.results import Row, filters_of
@@ -65,6 +65,7 @@ class Rescorer:
 
     def _find_hits(self, run: str, model: str, task: str, protocol: str, unseen_only: bool) -> Hits:
         if unseen_only:
-            return unseen_hits(self._hits(run, model, task, protocol, False), self._seen(run))
+            hits = self._hits(run, model, task, protocol, False)
+            return hits.only(unseen_relations(hits.truth, self._seen(run)))
         stored = self._stored(run, task)
         return find_hits(stored.truth, stored.predicted(model), protocol_named(protocol, stored.vocabulary))

@@ -10,7 +10,14 @@ from horl_hpc.storage.stage_folder import VIDEO_RECALLS
 
 Row = dict[str, Any]
 
-FILTER_DEFAULTS = {"bad_boxes": "error", "min_box_side": 0, "min_frames": 1, "max_videos": None, "max_frames": None}
+FILTER_DEFAULTS = {
+    "bad_boxes": "error",
+    "min_box_side": 0,
+    "min_frames": 1,
+    "max_videos": None,
+    "max_frames": None,
+    "stride": 15,
+}
 
 
 def stage_rows(run: Run, stage: Stage) -> list[Row]:
@@ -53,7 +60,7 @@ def task_box_side(config: Mapping[str, Any], task: str | None) -> int:
 def filters_of(config: Mapping[str, Any], task: str | None) -> dict[str, Any]:
     """Every setting that narrowed the task's truth."""
     data = config["data"] | {"min_box_side": max(config["data"]["min_box_side"], task_box_side(config, task))}
-    return {key: data[key] for key, default in FILTER_DEFAULTS.items() if data[key] != default}
+    return {key: data[key] for key, default in FILTER_DEFAULTS.items() if data.get(key, default) != default}
 
 
 def _in_full(run: Run, stage: Stage, row: Row) -> Row:

@@ -26,7 +26,7 @@ _PREAMBLE = "\\documentclass{article}\n\\usepackage[margin=2cm]{geometry}\n\\use
 def latex(tables: Iterable[Table], *, standalone: bool = False) -> str:
     if not standalone:
         return "% Needs \\usepackage{booktabs,graphicx}\n" + "\n".join(_table(table, "t") for table in tables)
-    body = "\n".join(_table(table, "!ht") for table in tables)
+    body = "\n".join(_table(table, "!htp") for table in tables)
     return f"{_PREAMBLE}\\begin{{document}}\n{body}\\end{{document}}\n"
 
 

@@ -7,8 +7,8 @@ import pytest
 from horl_hpc.config.names import PROTOCOLS
 from horl_hpc.evaluation import recall
 from horl_hpc.evaluation.protocols import protocol_named
-from horl_hpc.evaluation.recall import MISSED, find_hits
-from horl_hpc.evaluation.zero_shot import triplet_classes, zero_shot_recall
+from horl_hpc.evaluation.recall import MISSED, find_hits, find_hits_under
+from horl_hpc.evaluation.zero_shot import triplet_classes, unseen_relations, zero_shot_recall
 from horl_hpc.structures.builder import GraphsBuilder
 from tests.evaluation.plain import GROUPED, awkward_case, is_hit, ranked, triplets_of
 from tests.support import ANIMALS, random_graphs
@@ -70,6 +70,12 @@ def test_ranks_and_recalls_agree_with_sorting_and_looping(seed, protocol, monkey
         assert hits.for_each_predicate(k) == pytest.approx(by_predicate)
 
 
+def test_protocols_that_share_their_matching_score_as_each_alone():
+    case, protocols = awkward_case(0), [protocol_named(name, GROUPED) for name in reversed(PROTOCOLS)]
+    together = [hits.ranks.tolist() for hits in find_hits_under(*case, protocols)]
+    assert together == [find_hits(*case, protocol).ranks.tolist() for protocol in protocols]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_zero_shot_recall_counts_only_what_training_lacks(seed):
     truth, predicted = awkward_case(seed, frames=8)
@@ -80,8 +86,8 @@ def test_zero_shot_recall_counts_only_what_training_lacks(seed):
     assert 0 < len(unseen) < len(relations)
     hits = find_hits(truth, predicted)
     expected = {"zero_shot_recall": {100: pytest.approx(mean_by(unseen, 100, "frame"))}}
-    assert zero_shot_recall(hits, triplet_classes(training), [100]) == expected
-    assert zero_shot_recall(hits, triplet_classes(truth), [100]) == {}
+    assert zero_shot_recall(hits, unseen_relations(truth, triplet_classes(training)), [100]) == expected
+    assert zero_shot_recall(hits, unseen_relations(truth, triplet_classes(truth)), [100]) == {}
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -4,19 +4,21 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
+import msgspec
+
 from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import HELD_OUT_SPLITS
 from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.errors import InputError
 from horl_hpc.evaluation.protocols import GROUPED_PROTOCOLS, protocol_named
-from horl_hpc.evaluation.recall import find_hits
+from horl_hpc.evaluation.recall import find_hits_under
 from horl_hpc.evaluation.scoring import breakdown
-from horl_hpc.evaluation.zero_shot import zero_shot_recall
+from horl_hpc.evaluation.zero_shot import unseen_relations, zero_shot_recall
 from horl_hpc.pipeline.keys import KeyMaker
 from horl_hpc.pipeline.predictions import Stored, training_classes
 from horl_hpc.pipeline.results import filters_of
 from horl_hpc.pipeline.work import Work
-from horl_hpc.storage.files import write_record
+from horl_hpc.storage.files import FORMAT_VERSION, atomic
 from horl_hpc.storage.stage_folder import VIDEO_RECALLS, VOCABULARY, StageFolder
 
 _key_maker = cache(KeyMaker)  # so that a sweep surveys its data set only once more
@@ -41,20 +43,22 @@ def run(work: Work) -> None:
     rows, breakdowns = [], []
     for split, task in product(HELD_OUT_SPLITS, settings.tasks):
         stored = Stored(work.inputs, config, split, task)
+        if not stored.models:
+            continue
+        unseen = unseen_relations(stored.truth, seen)
         for model in stored.models:
-            predicted = stored.predicted(model)
-            for protocol in protocols:
-                hits = find_hits(stored.truth, predicted, protocol)
+            for hits in find_hits_under(stored.truth, stored.predicted(model), protocols):
                 about = {
                     "model": model,
                     "stage": "temporal" if model == work.experiment.temporal.model else "relations",
                     "split": split,
                     "task": task,
-                    "protocol": protocol.name,
+                    "protocol": hits.protocol.name,
                     "filters": filters_of(config, task),
                 }
-                for metric, values in (hits.metrics(settings.k) | zero_shot_recall(hits, seen, settings.k)).items():
+                for metric, values in (hits.metrics(settings.k) | zero_shot_recall(hits, unseen, settings.k)).items():
                     rows += [about | {"metric": metric, "k": k, "value": value} for k, value in values.items()]
                 breakdowns += [about | {"k": k} | breakdown(hits, vocabulary, k) for k in settings.k]
-    write_record(work.folder.partial / VIDEO_RECALLS, {"rows": breakdowns})
+    with atomic(work.folder.partial / VIDEO_RECALLS) as temporary:  # a million numbers: too many for `write_record`
+        temporary.write_bytes(msgspec.json.encode({"format_version": FORMAT_VERSION, "rows": breakdowns}))
     work.publish({"rows": rows})
