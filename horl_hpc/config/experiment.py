@@ -50,13 +50,14 @@ class DataSettings(Settings):
 
 
 class DetectorSettings(Trainable):
-    backbone: Annotated[Literal["resnet18", "resnet50", "resnet101"], AnyCase] = "resnet50"
+    backbone: Annotated[Literal["resnet18", "resnet50", "resnet101", "vgg16"], AnyCase] = "resnet50"
     weights: str | None = "imagenet"
-    width: Annotated[Count, Field(multiple_of=8)] = 64  # channels of the ResNet's first stage
+    width: Annotated[Count, Field(multiple_of=8)] = 64  # channels of the backbone's first stage
     channels: Count = 256  # of the feature pyramid
     hidden: Count = 1024  # of the box head
     short_side: Annotated[Count, Field(ge=32)] = 600
     long_side: Annotated[Count, Field(ge=32)] = 1000
+    square: bool = False  # pad every frame to `long_side` both ways
     smallest_anchor: Count = 32
     anchors_per_image: Annotated[Count, Field(ge=4)] = 256
     regions_per_image: Annotated[Count, Field(ge=4)] = 512
@@ -88,6 +89,7 @@ class DetectorSettings(Trainable):
 
 class RelationsSettings(Trainable):
     model: Annotated[str, AnyCase] = "reldn"
+    activation: Annotated[Literal["sigmoid", "softmax"], AnyCase] = "sigmoid"
     prior_smoothing: Positive = 5.0
     train_detections: Whole = 16
     train_pairs: Count = 64

@@ -1,4 +1,4 @@
-"""Which values a sweep tries: a grid, a seeded random search, or both."""
+"""Which values a sweep tries: a grid, listed cases, a seeded random search, or any mix of them."""
 
 import json
 import math
@@ -41,10 +41,17 @@ Choices = Annotated[list[Any], Field(min_length=1)]
 
 class Search(Settings):
     grid: dict[str, Choices] = Field(default_factory=dict)
+    cases: list[dict[str, Any]] = Field(default_factory=list)  # values that go together, each tried at every point
     ranges: dict[str, Range] = Field(default_factory=dict)
     choices: dict[str, Choices] = Field(default_factory=dict)
     samples: Annotated[Count, Field(le=MAX_TRIALS)] = 1  # draws from `ranges` and `choices`, for each point of the grid
     seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _cases_are_comparable(self) -> Self:
+        if len({frozenset(case) for case in self.cases}) > 1:
+            raise ValueError("every entry of cases should set the same keys")
+        return self
 
 
 def expand(arguments: Sequence[str], file: str | None) -> tuple[list[Layer], list[dict[str, tuple[Any, Layer]]]]:
@@ -74,6 +81,13 @@ def expand(arguments: Sequence[str], file: str | None) -> tuple[list[Layer], lis
         | {key: from_file("choices", key, generator.choice(v)) for key, v in search.choices.items() if key not in typed}
         for _ in range(search.samples)
     ]
+    cases = [
+        {key: from_file("cases", key, value) for key, value in case.items() if key not in typed}
+        for case in search.cases or [{}]
+    ]
+    if twice := sorted(cases[0].keys() & {*axes, *draws[0]}):
+        raise InputError(f"{file}: {twice[0]} is in the cases, and also on the grid or drawn at random. Keep one.")
+    draws = [case | draw for case in cases for draw in draws]
     for key in [*axes, *draws[0]]:
         if key.partition(".")[0] in ("site", "name", "debug"):
             raise InputError(f"{key} cannot be swept: all trials share it. Give it one value.")

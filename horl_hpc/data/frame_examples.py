@@ -81,7 +81,7 @@ class PairExamples:
         true_pairs, matched = matching_pairs(truth, sampled)
         matches, predicates = np.nonzero(truth.listed[true_pairs])
         sampled.predicates[matched[matches], predicates] = 1
-        return FrameBatch.of(sampled, self.frames.images(rows))
+        return FrameBatch.of(sampled, self.frames.images(rows), None if self.detections is None else detected)
 
 
 @dataclass(frozen=True, eq=False)

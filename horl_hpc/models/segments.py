@@ -17,3 +17,10 @@ def segment_max(values: Tensor, groups: Tensor, count: int, empty: float) -> Ten
     """(N, D) -> (count, D). No value may be below `empty`."""
     start = values.new_full((count, values.shape[1]), empty)
     return start.scatter_reduce(0, groups[:, None].expand_as(values), values, "amax")
+
+
+def segment_softmax(logits: Tensor, groups: Tensor, count: int) -> Tensor:
+    """(N, D) -> (N, D) float32, summing to 1 over each group's rows."""
+    logits = logits.float()
+    weights = (logits - segment_max(logits.detach(), groups, count, -torch.inf)[groups]).exp()
+    return weights / segment_sum(weights, groups, count)[groups]

@@ -9,6 +9,7 @@ from horl_hpc.data.frames import Frames
 from horl_hpc.distributed.world import World
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations.base import FrameModel
+from horl_hpc.pipeline.mapped_model import build_mapped
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.stage_folder import BEST
@@ -20,6 +21,10 @@ from horl_hpc.training.inference import infer_graphs
 
 
 def build_frame_model(work: Work, prior: torch.Tensor) -> FrameModel:
+    if work.experiment.relations.model == "vg-mapping":
+        return build_mapped(
+            work.inputs["relations"].result if "relations" in work.inputs else work.folder.inputs, prior
+        )
     detector = None
     if "detector" in work.inputs:
         detector = FasterRCNN.build(work.experiment.detector, len(work.vocabulary.objects))
@@ -35,7 +40,7 @@ def score_pairs(model: FrameModel, frames: Frames, tasks: Sequence[Graphs], size
 
     def compute(rows: Ints, batch: TaskBatch) -> list[Graphs]:
         sight = model.look(batch.images)
-        scores = [model(part, sight).sigmoid() for part in batch.tasks]
+        scores = [model.scores(part, sight) for part in batch.tasks]
         parts = [graphs.take(rows) for graphs in tasks]
         return [part.with_pairs(part.pairs, s.cpu().numpy()) for part, s in zip(parts, scores, strict=True)]
 

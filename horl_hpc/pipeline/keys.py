@@ -10,6 +10,7 @@ from horl_hpc.errors import InputError
 from horl_hpc.models.detector.start_weights import local_file
 from horl_hpc.pipeline.code import code_digest
 from horl_hpc.pipeline.experiments import reused_stages
+from horl_hpc.pipeline.frame_model_inputs import outside_inputs
 from horl_hpc.pipeline.registry import CHOICES, chosen_module, stage_module
 from horl_hpc.progress import log
 from horl_hpc.storage.fingerprints import Fingerprints, digest
@@ -42,6 +43,8 @@ class KeyMaker:
                     continue
                 if file := local_file(experiment.detector):
                     inputs["weights"] = self.fingerprints.of({"weights": file})
+            if stage == "relations":
+                inputs |= outside_inputs(experiment.relations, self._out, self.fingerprints, pixels)
             if stage == "temporal":
                 inputs["tasks"] = tasks
             keys[stage] = _key(experiment, stage, **inputs)

@@ -9,7 +9,15 @@ FORMATS = {
     "jsonl": "horl_hpc.data.formats.jsonl",
     "vidvrd": "horl_hpc.data.formats.vidvrd",
 }
-FRAME_MODELS = {"frequency": "horl_hpc.models.relations.frequency", "reldn": "horl_hpc.models.relations.reldn"}
+FRAME_MODELS = {
+    "frequency": "horl_hpc.models.relations.frequency",
+    "gecf": "horl_hpc.models.relations.gecf",
+    "graph-rcnn": "horl_hpc.models.relations.graph_rcnn",
+    "imp": "horl_hpc.models.relations.imp",
+    "motifs": "horl_hpc.models.relations.motifs",
+    "reldn": "horl_hpc.models.relations.reldn",
+    "vg-mapping": "horl_hpc.models.relations.vg_mapping",
+}
 TEMPORAL_MODELS = {
     "horl-cnn": "horl_hpc.models.temporal.horl_cnn",
     "horl-linear": "horl_hpc.models.temporal.horl_linear",

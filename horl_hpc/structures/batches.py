@@ -1,6 +1,7 @@
 """What the detector and frame models take: frames as tensors."""
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from horl_hpc.structures.graphs import Graphs
-from horl_hpc.structures.ragged import Ints, ranks_within
+from horl_hpc.structures.ragged import Ints, Mask, ranks_within
 
 CANVAS_STEP = 32  # the coarsest stride of a ResNet
 
@@ -39,6 +40,7 @@ class Resize:
 
     short_side: int
     long_side: int
+    square: bool = False  # pad every frame to `long_side` both ways
 
     def scaled(self, sizes: Ints) -> Ints:
         """(B, 2) widths and heights after scaling."""
@@ -48,6 +50,8 @@ class Resize:
 
     def canvases(self, sizes: Ints) -> Ints:
         """(B, 2) widths and heights after padding. Frames share a batch only if these are equal."""
+        if self.square:
+            return np.full_like(sizes, self.long_side)
         return -(-self.scaled(sizes) // CANVAS_STEP) * CANVAS_STEP
 
 
@@ -68,7 +72,11 @@ class Images(Batch):
 
 @dataclass(frozen=True, eq=False)
 class FrameBatch(Batch):
-    """B frames with N boxes and P pairs in all."""
+    """B frames with N boxes and P pairs in all.
+
+    A scene is a set of boxes that may inform each other. In training, a frame's true boxes are one scene and its
+    detections another, since no task shows a model both.
+    """
 
     sizes: Tensor  # (B, 2) float32 width and height
     boxes: Tensor  # (N, 4) in source pixels
@@ -76,12 +84,14 @@ class FrameBatch(Batch):
     box_frames: Tensor  # (N,) which frame each box is in
     box_slots: Tensor  # (N,) its position among that frame's boxes
     most_boxes: int  # in any one frame
+    box_scenes: Tensor  # (N,)
+    scene_count: int
     pairs: Tensor  # (P, 2) rows of `boxes`
     targets: Tensor  # (P, R) bool
     images: Images | None
 
     @classmethod
-    def of(cls, graphs: Graphs, images: Images | None = None) -> Self:
+    def of(cls, graphs: Graphs, images: Images | None = None, detected: Mask | None = None) -> Self:
         return cls(
             sizes=torch.from_numpy(graphs.sizes).float(),
             boxes=torch.from_numpy(graphs.boxes),
@@ -89,6 +99,8 @@ class FrameBatch(Batch):
             box_frames=torch.from_numpy(graphs.box_frames),
             box_slots=torch.from_numpy(ranks_within(graphs.box_frames)),
             most_boxes=int(np.diff(graphs.box_offsets).max()),
+            box_scenes=torch.from_numpy(graphs.box_frames + (0 if detected is None else len(graphs) * detected)),
+            scene_count=len(graphs) * (1 if detected is None else 2),
             pairs=torch.from_numpy(graphs.pairs),
             targets=torch.from_numpy(graphs.listed),
             images=images,
@@ -96,6 +108,34 @@ class FrameBatch(Batch):
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    @property
+    def pair_frames(self) -> Tensor:
+        return self.box_frames[self.pairs[:, 0]]
+
+    def parts(self, most_pairs: int) -> Iterator[Self]:
+        """Runs of whole frames, each with at most this many pairs or a single frame. Frames keep their numbers."""
+        if len(self.pairs) <= most_pairs:
+            yield self
+            return
+        frames = torch.arange(len(self) + 1, device=self.pairs.device)
+        box_offsets, pair_offsets = (
+            torch.searchsorted(x, frames).tolist() for x in (self.box_frames, self.pair_frames)
+        )
+        start = 0
+        while start < len(self):
+            stop = max(start + 1, bisect_right(pair_offsets, pair_offsets[start] + most_pairs) - 1)
+            boxes, pairs = slice(box_offsets[start], box_offsets[stop]), slice(pair_offsets[start], pair_offsets[stop])
+            scenes, box_scenes = self.box_scenes[boxes].unique(return_inverse=True)
+            yield replace(
+                self,
+                **{name: getattr(self, name)[boxes] for name in ("boxes", "labels", "box_frames", "box_slots")},
+                box_scenes=box_scenes,
+                scene_count=max(len(scenes), 1),
+                pairs=self.pairs[pairs] - boxes.start,
+                targets=self.targets[pairs],
+            )
+            start = stop
 
 
 @dataclass(frozen=True, eq=False)

@@ -148,7 +148,9 @@ def test_ctrl_c_a_kill_a_cancel_and_a_full_disk_lose_nothing(finished, tmp_path)
     full = subprocess.run(
         horl.command("run", *LONGER),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
-        capture_output=True, text=True, env=ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        env=ENVIRONMENT,
     )
     assert (full.returncode, "File too large" in full.stderr) == (1, True)
     assert (detector / "partial" / "last.pt").read_bytes() == checkpoint

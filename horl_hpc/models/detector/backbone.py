@@ -12,6 +12,7 @@ from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from horl_hpc.models.detector.pyramid import Pyramid
+from horl_hpc.models.detector.vgg import VGG16
 from horl_hpc.structures.batches import Images
 
 LAYOUTS = {
@@ -82,9 +83,9 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, body: ResNet, channels: int) -> None:
+    def __init__(self, body: ResNet | VGG16, channels: int) -> None:
         super().__init__()
-        self.body = body
+        self.body, self.channels = body, channels
         self.fpn = FeaturePyramidNetwork(body.stage_channels, channels, extra_blocks=LastLevelMaxPool())
         self.register_buffer("mean", 255 * torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
         self.register_buffer("std", 255 * torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)

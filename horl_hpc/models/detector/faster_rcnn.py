@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from horl_hpc.models.detector.backbone import Backbone, ResNet
 from horl_hpc.models.detector.proposals import ProposalNetwork
 from horl_hpc.models.detector.pyramid import Pyramid
 from horl_hpc.models.detector.regions import Detections, RegionHeads
+from horl_hpc.models.detector.vgg import VGG16
 from horl_hpc.structures.batches import FrameBatch, Images, Resize
 
 COMPILED_BOX_STEP = 16  # a compiled step pads the true boxes to a multiple of this, so that it meets few shapes
@@ -43,7 +45,8 @@ class FasterRCNN(nn.Module):
 
     @classmethod
     def build(cls, settings: DetectorSettings, classes: int) -> Self:
-        body = ResNet(settings.backbone, width=settings.width, pretrained=settings.weights is not None)
+        kind = VGG16 if settings.backbone == "vgg16" else partial(ResNet, settings.backbone)
+        body = kind(width=settings.width, pretrained=settings.weights is not None)
         return cls(
             Backbone(body, settings.channels),
             ProposalNetwork(
@@ -57,7 +60,7 @@ class FasterRCNN(nn.Module):
                 classes=classes,
                 regions_per_image=settings.regions_per_image,
             ),
-            resize=Resize(settings.short_side, settings.long_side),
+            resize=Resize(settings.short_side, settings.long_side, settings.square),
             train_proposals=settings.train_proposals,
             test_proposals=settings.test_proposals,
             score_threshold=settings.score_threshold,

@@ -14,6 +14,7 @@ from horl_hpc.storage.weights import load_weights, read_weights
 
 NAMED_SOURCES = ("imagenet", "torchvision", "torchvision-coco")
 PREDICTOR = "roi_heads.box_predictor."
+CLASSIFIERS = ("fc.", "classifier.", "pre_logits.", "head.")  # of ImageNet, in ResNet and in both layouts of VGG
 OLD_NAMES = {  # as in torchvision's published COCO weights
     r"(fpn\.\w+_blocks\.\d)\.(weight|bias)": r"\1.0.\2",
     r"(rpn\.head\.conv)\.(weight|bias)": r"\1.0.0.\2",
@@ -48,13 +49,13 @@ def fetch(settings: DetectorSettings) -> dict[str, Tensor]:
 
 
 def start_from(detector: FasterRCNN, weights: dict[str, Tensor], source: object) -> None:
-    """Load a ResNet's weights, or a whole Faster R-CNN's less its last layer, whose classes are another set's."""
+    """Load a backbone's weights, or a whole Faster R-CNN's less its last layer, whose classes are another set's."""
     given = {}
     for name, tensor in weights.items():
         name = name.removeprefix("module.")  # saved from inside DDP
         for old, new in OLD_NAMES.items():
             name = re.sub(old, new, name)
-        if not name.endswith("num_batches_tracked") and not name.startswith("fc."):
+        if not name.endswith("num_batches_tracked") and not name.startswith(CLASSIFIERS):
             given[name] = tensor
     if any(name.startswith("backbone.") for name in given):
         fresh = {name: tensor for name, tensor in detector.state_dict().items() if name.startswith(PREDICTOR)}

@@ -4,21 +4,57 @@ A model's module has a `Settings` class and `build(settings, vocabulary, prior, 
 `detector` is the trained one, or None for data without pixels.
 """
 
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from horl_hpc.config.base import AnyCase
+from horl_hpc.config.experiment import RelationsSettings
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations.regions import RegionFeatures, Sight
 from horl_hpc.models.segments import segment_mean
 from horl_hpc.structures.batches import FrameBatch, Images, Resize
+
+PAIRS_AT_A_TIME = 4096  # all those of 64 boxes
+
+Coupling = Annotated[Literal["coupled", "decoupled"], AnyCase]
+
+
+class LearnedSettings(RelationsSettings):
+    prior: bool = True
+    backbone: Coupling = "coupled"
+
+
+@dataclass(frozen=True, eq=False)
+class Foundation:
+    """What a frame model is built on, whatever its architecture."""
+
+    prior: Tensor  # (C, C, R) logits
+    detector: FasterRCNN | None = None
+    adds_prior: bool = True
+    single_label: bool = False
+    coupled: bool = True
+
+    @classmethod
+    def of(cls, settings: LearnedSettings, prior: Tensor, detector: FasterRCNN | None) -> Self:
+        return cls(prior, detector, settings.prior, settings.activation == "softmax", settings.backbone == "coupled")
+
+    def regions(self, *, learns_unions: bool = True) -> RegionFeatures | None:
+        if self.detector is None:
+            return None
+        return RegionFeatures(self.detector, coupled=self.coupled, learns_unions=learns_unions)
 
 
 class FrameModel(nn.Module):
     prior: Tensor  # (C, C, R) logits, stored with the weights
 
-    def __init__(self, prior: Tensor) -> None:
+    def __init__(self, foundation: Foundation) -> None:
         super().__init__()
-        self.register_buffer("prior", prior)
+        self.register_buffer("prior", foundation.prior)
+        self.adds_prior, self.single_label = foundation.adds_prior, foundation.single_label
         self.visual: RegionFeatures | None = None
 
     @property
@@ -30,25 +66,39 @@ class FrameModel(nn.Module):
         """The costly part, which does not depend on boxes, and so runs once for all three tasks."""
         return self.visual.look(images) if self.visual and images else None
 
+    def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        """(P, R) float32 logits. Under softmax, that of the background is 0."""
+        raise NotImplementedError
+
+    def scores(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        """(P, R) in [0, 1], for inference. Its working memory does not grow with the batch."""
+        return torch.cat([self.scores_at_once(part, sight) for part in batch.parts(PAIRS_AT_A_TIME)])
+
+    def scores_at_once(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        logits: Tensor = self(batch, sight)
+        return F.pad(logits, (1, 0)).softmax(dim=1)[:, 1:] if self.single_label else logits.sigmoid()
+
     def pair_features(self, batch: FrameBatch, sight: Sight | None) -> Tensor | None:
         """(P, D): the visual features of subject, object and union, a third each. None without pixels."""
         if not (self.visual and sight):
             return None
-        of_boxes, of_unions = self.visual.of_boxes_and_unions(batch, sight)
-        return torch.cat([of_boxes[batch.pairs].flatten(1), of_unions], dim=1)
-
-    def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
-        """(P, R) float32 logits."""
-        raise NotImplementedError
+        return torch.cat([self.visual.of_pairs(part, sight) for part in batch.parts(PAIRS_AT_A_TIME)])
 
     def losses(self, batch: FrameBatch) -> dict[str, Tensor]:
         """Each term for each frame, (B,)."""
         return self.losses_of(self(batch, self.look(batch.images)), batch)
 
     def losses_of(self, logits: Tensor, batch: FrameBatch) -> dict[str, Tensor]:
-        errors = F.binary_cross_entropy_with_logits(logits, batch.targets.float(), reduction="none").sum(dim=1)
-        return {"predicates": segment_mean(errors, batch.box_frames[batch.pairs[:, 0]], len(batch))}
+        if self.single_label:
+            # Equal shares give the expected loss of drawing one of a pair's true predicates, as is the custom.
+            true = torch.cat([~batch.targets.any(dim=1, keepdim=True), batch.targets], dim=1).float()
+            errors = -(F.pad(logits, (1, 0)).log_softmax(dim=1) * true).sum(dim=1) / true.sum(dim=1)
+        else:
+            errors = F.binary_cross_entropy_with_logits(logits, batch.targets.float(), reduction="none").sum(dim=1)
+        return {"predicates": segment_mean(errors, batch.pair_frames, len(batch))}
 
     def prior_logits(self, batch: FrameBatch) -> Tensor:
+        """(P, R) float32; zeros for a model that does without the prior."""
         subjects, objects = batch.labels[batch.pairs].unbind(dim=1)
-        return self.prior[subjects, objects]
+        logits = self.prior[subjects, objects]
+        return logits if self.adds_prior else torch.zeros_like(logits)

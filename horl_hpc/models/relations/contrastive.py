@@ -1,7 +1,8 @@
-"""The graphical contrastive losses of Zhang et al. (CVPR 2019), for multi-label scores.
+"""The graphical contrastive losses of Zhang et al. (CVPR 2019).
 
 For each box, as subject and again as object, the least convincing of its related pairs should beat the
-most convincing of its unrelated ones by a margin. A pair's affinity is its highest predicate probability.
+most convincing of its unrelated ones by a margin. A pair's affinity is its highest predicate probability or,
+under softmax, one minus that of the background.
 """
 
 import torch
@@ -16,11 +17,17 @@ ABSENT = -2.0  # below any affinity, and any negated one
 
 
 def contrastive_losses(
-    logits: Tensor, batch: FrameBatch, *, classes: int, margin: float, weights: tuple[float, ...]
+    logits: Tensor,
+    batch: FrameBatch,
+    *,
+    classes: int,
+    margin: float,
+    weights: tuple[float, ...],
+    single_label: bool = False,
 ) -> dict[str, Tensor]:
     """The terms whose weight is not 0, weighted, for each frame."""
     top_logits, top_predicates = logits.max(dim=1)
-    affinity = top_logits.sigmoid()[:, None]
+    affinity = (logits.logsumexp(dim=1) if single_label else top_logits).sigmoid()[:, None]
     related = batch.targets.any(dim=1, keepdim=True)
     predicted = _one_hot(top_predicates, logits.shape[1])
     losses: dict[str, Tensor] = {}

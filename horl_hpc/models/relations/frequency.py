@@ -4,7 +4,7 @@ from torch import Tensor
 
 from horl_hpc.config.experiment import RelationsSettings
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
-from horl_hpc.models.relations.base import FrameModel
+from horl_hpc.models.relations.base import Foundation, FrameModel
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.vocabulary import Vocabulary
@@ -18,4 +18,4 @@ class Frequency(FrameModel):
 
 
 def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
-    return Frequency(prior)
+    return Frequency(Foundation(prior))

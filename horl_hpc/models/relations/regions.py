@@ -1,4 +1,4 @@
-"""Visual features of boxes and of pairs, which all frame models share."""
+"""Visual features of frames, boxes and pairs, which all frame models share."""
 
 from copy import deepcopy
 
@@ -7,30 +7,61 @@ from torch import Tensor, nn
 
 from horl_hpc.models.boxes import unions
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
-from horl_hpc.models.detector.pyramid import Pyramid
+from horl_hpc.models.detector.pyramid import FINEST_STRIDE, Pyramid
 from horl_hpc.structures.batches import FrameBatch, Images
 
 Sight = tuple[Pyramid, Tensor]  # features, and (B, 4) factors from source pixels to theirs
 
+WHOLE_FRAME_LEVEL = 2  # of stride 16, like VGG16's last convolution
+
 
 class RegionFeatures(nn.Module):
-    """Starts as a copy of the detector's backbone and box head, and then trains apart from them."""
+    """Starts as a copy of the detector's backbone and box head. A `coupled` backbone stays the detector's.
 
-    def __init__(self, detector: FasterRCNN) -> None:
+    A model that never trains on unions has no head for them, and the boxes' head stands in.
+    """
+
+    def __init__(self, detector: FasterRCNN, *, coupled: bool, learns_unions: bool = True) -> None:
         super().__init__()
         self.backbone = deepcopy(detector.backbone)
+        if coupled:
+            self.backbone.requires_grad_(False)
         self.object_head = deepcopy(detector.roi_heads.box_head)
-        self.union_head = deepcopy(detector.roi_heads.box_head)
+        self.union_head = deepcopy(detector.roi_heads.box_head) if learns_unions else None
         self.resize, self.width = detector.resize, self.object_head.fc7.out_features
+        self.channels = self.backbone.channels
 
     def look(self, images: Images) -> Sight:
         return self.backbone(images), images.box_scales
 
+    def of_frames(self, batch: FrameBatch, sight: Sight) -> Tensor:
+        """(B, channels): the mean over each frame, without its padding."""
+        pyramid, scales = sight
+        level, stride = pyramid.levels[WHOLE_FRAME_LEVEL].float(), FINEST_STRIDE * 2**WHOLE_FRAME_LEVEL
+        widths, heights = (batch.sizes * scales[:, :2]).round().unbind(dim=1)
+        ys, xs = (stride * torch.arange(cells, device=level.device) for cells in level.shape[2:])
+        inside = ((ys < heights[:, None])[:, :, None] & (xs < widths[:, None])[:, None, :])[:, None]
+        return (level * inside).sum(dim=(2, 3)) / inside.sum(dim=(2, 3))
+
+    def of_boxes(self, batch: FrameBatch, sight: Sight) -> Tensor:
+        """(N, width)"""
+        pyramid, scales = sight
+        return self.object_head(pyramid.pool(batch.boxes * scales[batch.box_frames], batch.box_frames))
+
     def of_boxes_and_unions(self, batch: FrameBatch, sight: Sight) -> tuple[Tensor, Tensor]:
         """(N, width) and (P, width)"""
         pyramid, scales = sight
-        boxes = batch.boxes * scales[batch.box_frames]
-        regions = torch.cat([boxes, unions(*boxes[batch.pairs].unbind(dim=1))])
-        pooled = pyramid.pool(regions, torch.cat([batch.box_frames, batch.box_frames[batch.pairs[:, 0]]]))
-        of_boxes, of_unions = pooled.split([len(boxes), len(batch.pairs)])
-        return self.object_head(of_boxes), self.union_head(of_unions)
+        boxes, pairs, rows = batch.boxes * scales[batch.box_frames], batch.pairs, None
+        if not self.training:  # a pair shares its union with its reverse; training samples too few to gain by it
+            keys, rows = (pairs.amin(dim=1) * len(boxes) + pairs.amax(dim=1)).unique(return_inverse=True)
+            pairs = torch.stack([keys // len(boxes), keys % len(boxes)], dim=1)
+        regions = torch.cat([boxes, unions(*boxes[pairs].unbind(dim=1))])
+        pooled = pyramid.pool(regions, torch.cat([batch.box_frames, batch.box_frames[pairs[:, 0]]]))
+        of_boxes, of_unions = pooled.split([len(boxes), len(pairs)])
+        of_boxes, of_unions = self.object_head(of_boxes), (self.union_head or self.object_head)(of_unions)
+        return of_boxes, of_unions if rows is None else of_unions[rows]
+
+    def of_pairs(self, batch: FrameBatch, sight: Sight) -> Tensor:
+        """(P, 3 x width): subject, object and union."""
+        of_boxes, of_unions = self.of_boxes_and_unions(batch, sight)
+        return torch.cat([of_boxes[batch.pairs].flatten(1), of_unions], dim=1)

@@ -1,22 +1,22 @@
 """RelDN (Zhang et al., CVPR 2019): predicate logits are visual + spatial + semantic."""
 
-from itertools import pairwise
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from horl_hpc.config.base import Count, NonNegative
-from horl_hpc.config.experiment import RelationsSettings, Train
+from horl_hpc.config.experiment import Train
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
-from horl_hpc.models.relations.base import FrameModel
+from horl_hpc.models.relations.base import Coupling, Foundation, FrameModel, LearnedSettings
 from horl_hpc.models.relations.contrastive import contrastive_losses
 from horl_hpc.models.relations.geometry import GEOMETRY_FEATURES, pair_geometry
+from horl_hpc.models.relations.layers import silent_mlp
 from horl_hpc.models.relations.regions import RegionFeatures, Sight
 from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.vocabulary import Vocabulary
 
 
-class Settings(RelationsSettings):
+class Settings(LearnedSettings):
+    backbone: Coupling = "decoupled"
     spatial_hidden: Count = 256
     margin: NonNegative = 0.2
     contrastive: tuple[NonNegative, NonNegative, NonNegative] = (1.0, 0.5, 0.1)
@@ -24,12 +24,12 @@ class Settings(RelationsSettings):
 
 
 class VisualBranch(RegionFeatures):
-    def __init__(self, detector: FasterRCNN, predicates: int) -> None:
-        super().__init__(detector)
+    def __init__(self, detector: FasterRCNN, predicates: int, *, coupled: bool) -> None:
+        super().__init__(detector, coupled=coupled)
         hidden = self.width
-        self.joint = _silent_mlp(3 * hidden, 3 * hidden // 2, hidden, predicates)
-        self.subject_skip = _silent_mlp(hidden, predicates)
-        self.object_skip = _silent_mlp(hidden, predicates)
+        self.joint = silent_mlp(3 * hidden, 3 * hidden // 2, hidden, predicates)
+        self.subject_skip = silent_mlp(hidden, predicates)
+        self.object_skip = silent_mlp(hidden, predicates)
 
     def forward(self, batch: FrameBatch, sight: Sight) -> Tensor:
         of_boxes, of_unions = self.of_boxes_and_unions(batch, sight)
@@ -40,18 +40,12 @@ class VisualBranch(RegionFeatures):
 
 class RelDN(FrameModel):
     def __init__(
-        self,
-        prior: Tensor,
-        detector: FasterRCNN | None,
-        *,
-        spatial_hidden: int,
-        margin: float,
-        contrastive: tuple[float, ...],
+        self, foundation: Foundation, *, spatial_hidden: int, margin: float, contrastive: tuple[float, ...]
     ) -> None:
-        super().__init__(prior)
-        predicates = prior.shape[2]
-        self.spatial = _silent_mlp(GEOMETRY_FEATURES, spatial_hidden, spatial_hidden, predicates)
-        self.visual = VisualBranch(detector, predicates) if detector else None
+        super().__init__(foundation)
+        detector, predicates = foundation.detector, self.prior.shape[2]
+        self.spatial = silent_mlp(GEOMETRY_FEATURES, spatial_hidden, spatial_hidden, predicates)
+        self.visual = VisualBranch(detector, predicates, coupled=foundation.coupled) if detector else None
         self.margin, self.contrastive = margin, contrastive
 
     def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
@@ -60,22 +54,18 @@ class RelDN(FrameModel):
 
     def losses_of(self, logits: Tensor, batch: FrameBatch) -> dict[str, Tensor]:
         return super().losses_of(logits, batch) | contrastive_losses(
-            logits, batch, classes=len(self.prior), margin=self.margin, weights=self.contrastive
+            logits,
+            batch,
+            classes=len(self.prior),
+            margin=self.margin,
+            weights=self.contrastive,
+            single_label=self.single_label,
         )
-
-
-def _silent_mlp(*widths: int) -> nn.Sequential:
-    """An MLP whose output starts at zero, so that an untrained RelDN is the frequency prior."""
-    layers = [nn.Linear(incoming, outgoing) for incoming, outgoing in pairwise(widths)]
-    for parameter in layers[-1].parameters():
-        nn.init.zeros_(parameter)
-    return nn.Sequential(*(part for layer in layers[:-1] for part in (layer, nn.LeakyReLU(0.1))), layers[-1])
 
 
 def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
     return RelDN(
-        prior,
-        detector,
+        Foundation.of(settings, prior, detector),
         spatial_hidden=settings.spatial_hidden,
         margin=settings.margin,
         contrastive=settings.contrastive,

@@ -1,33 +1,27 @@
 """Recall of the frequency prior, the frame model and the temporal model, on validation and test videos."""
 
-from functools import cache
 from itertools import product
 from pathlib import Path
 
 from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import HELD_OUT_SPLITS
-from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.errors import InputError
 from horl_hpc.evaluation.protocols import GROUPED_PROTOCOLS, protocol_named
 from horl_hpc.evaluation.recall import find_hits
 from horl_hpc.evaluation.scoring import breakdown
 from horl_hpc.evaluation.zero_shot import zero_shot_recall
-from horl_hpc.pipeline.keys import KeyMaker
 from horl_hpc.pipeline.predictions import Stored, training_classes
 from horl_hpc.pipeline.results import filters_of
+from horl_hpc.pipeline.submitted import submitted_vocabulary
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.files import write_record
-from horl_hpc.storage.stage_folder import VIDEO_RECALLS, VOCABULARY, StageFolder
-
-_key_maker = cache(KeyMaker)  # so that a sweep surveys its data set only once more
+from horl_hpc.storage.stage_folder import VIDEO_RECALLS
 
 
 def stage_in(experiment: Experiment, inputs: Path) -> None:
     """Refuse a protocol that the vocabulary cannot serve now, and not after days of training."""
     for name in (name for name in experiment.evaluate.protocols if name in GROUPED_PROTOCOLS):
-        out = inputs.parents[2]
-        prepare = StageFolder(out, "prepare", _key_maker(out).keys(experiment)["prepare"])
-        vocabulary = read_vocabulary((prepare.result if prepare.done else prepare.inputs) / VOCABULARY)
+        vocabulary = submitted_vocabulary(experiment, inputs)
         try:
             protocol_named(name, vocabulary)
         except InputError as error:

@@ -1,20 +1,41 @@
 """Trains the frame model on true boxes and stored detections."""
 
+from pathlib import Path
+
 import torch
 
+from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import Split
 from horl_hpc.data.frame_examples import PairExamples
 from horl_hpc.data.frames import Frames
+from horl_hpc.data.word_vectors import read_word_vectors
 from horl_hpc.evaluation.recall import find_hits
+from horl_hpc.models.relations import vg_mapping
 from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.prior import count_prior
+from horl_hpc.models.relations.words import WordSettings, start_from_words
 from horl_hpc.pipeline.frame_models import build_frame_model, score_pairs
+from horl_hpc.pipeline.mapped_model import adopt_source, stage_source
+from horl_hpc.pipeline.submitted import out_of, submitted_vocabulary
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.shards import read_graphs, table_names
+from horl_hpc.storage.weights import read_weights, save_weights
 from horl_hpc.structures.matching import candidate_pairs
 from horl_hpc.structures.ragged import ranks_within
 from horl_hpc.training.inference import pass_size
 from horl_hpc.training.loop import Lesson, Outputs, fit
+
+WORDS = "words.safetensors"
+
+
+def stage_in(experiment: Experiment, inputs: Path) -> None:
+    settings = experiment.relations
+    if isinstance(settings, vg_mapping.Settings):
+        stage_source(settings, submitted_vocabulary(experiment, inputs), out_of(inputs), inputs)
+    if isinstance(settings, WordSettings) and settings.word_vectors:
+        names = submitted_vocabulary(experiment, inputs).objects
+        vectors = read_word_vectors(settings.word_vectors, names, settings.word_size)
+        save_weights(inputs / WORDS, {"vectors": torch.from_numpy(vectors)})
 
 
 def run(work: Work) -> None:
@@ -23,6 +44,10 @@ def run(work: Work) -> None:
     prior = count_prior(read_graphs(prepared.shards("train"), "truth"), vocabulary, settings.prior_smoothing)
     torch.manual_seed(train.seed)
     model = build_frame_model(work, torch.from_numpy(prior))
+    if isinstance(model, vg_mapping.Mapped):
+        adopt_source(model, work.folder.inputs, work.folder.partial)
+    if isinstance(settings, WordSettings) and settings.word_vectors:
+        start_from_words(model, read_weights(work.folder.inputs / WORDS)["vectors"])
 
     def examples(split: Split) -> PairExamples:
         shards, detections = work.inputs.get("detector", prepared).shards(split), None

@@ -1,0 +1,52 @@
+"""The first description of each box and each pair, for the models that then pass context between them."""
+
+import torch
+from torch import Tensor, nn
+
+from horl_hpc.config.base import Count
+from horl_hpc.config.experiment import Train
+from horl_hpc.models.linear import WideLinear
+from horl_hpc.models.relations.geometry import BOX_FEATURES, GEOMETRY_FEATURES, box_geometry, pair_geometry
+from horl_hpc.models.relations.layers import mlp
+from horl_hpc.models.relations.regions import RegionFeatures, Sight
+from horl_hpc.models.relations.words import LabelEmbedding, WordSettings
+from horl_hpc.structures.batches import FrameBatch
+
+PLACE_WIDTH = 128
+
+
+class ContextSettings(WordSettings):
+    hidden: Count = 128
+    train: Train = Train(epochs=8, batch_size=32, lr=2e-3, weight_decay=0.3)
+
+
+class BoxEncoder(nn.Module):
+    """A box's word vector, its place in the frame and, with pixels, its RoI feature, side by side."""
+
+    def __init__(self, visual: RegionFeatures | None, *, classes: int, word_size: int) -> None:
+        super().__init__()
+        self.words = LabelEmbedding(classes, word_size)
+        self.place = nn.Sequential(nn.Linear(BOX_FEATURES, PLACE_WIDTH), nn.ReLU())
+        self.out_features = word_size + PLACE_WIDTH + (visual.width if visual else 0)
+
+    def forward(self, batch: FrameBatch, looks: Tensor | None) -> Tensor:
+        parts = [self.words(batch.labels), self.place(box_geometry(batch))]
+        return torch.cat(parts if looks is None else [*parts, looks], dim=1)
+
+
+class GraphEncoder(nn.Module):
+    """Boxes as above, and each pair as the sum of its geometry and its union's RoI feature."""
+
+    def __init__(self, visual: RegionFeatures | None, *, classes: int, word_size: int, pair_width: int) -> None:
+        super().__init__()
+        self.boxes = BoxEncoder(visual, classes=classes, word_size=word_size)
+        self.geometry = mlp(GEOMETRY_FEATURES, PLACE_WIDTH, pair_width)
+        self.union = WideLinear(visual.width, pair_width) if visual else None
+
+    def forward(self, batch: FrameBatch, visual: RegionFeatures | None, sight: Sight | None) -> tuple[Tensor, Tensor]:
+        """(N, boxes.out_features) and (P, pair_width)"""
+        pairs = self.geometry(pair_geometry(batch))
+        if not (visual and sight and self.union):
+            return self.boxes(batch, None), pairs
+        of_boxes, of_unions = visual.of_boxes_and_unions(batch, sight)
+        return self.boxes(batch, of_boxes), pairs + self.union(of_unions)

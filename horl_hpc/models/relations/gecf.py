@@ -1,0 +1,130 @@
+"""GECF: global information, two kinds of context in parallel, and a fusion that measures difference."""
+
+from typing import Annotated, Literal
+
+import torch
+from torch import Tensor, nn
+
+from horl_hpc.config.base import AnyCase, Count
+from horl_hpc.models.bilstm import BiLSTM
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.models.relations.base import Foundation, FrameModel
+from horl_hpc.models.relations.encoders import BoxEncoder, ContextSettings
+from horl_hpc.models.relations.layers import silent_mlp
+from horl_hpc.models.relations.regions import Sight
+from horl_hpc.models.relations.scenes import Lineup, left_to_right
+from horl_hpc.models.segments import segment_softmax, segment_sum
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+CONTEXT_BLOCKS = 2
+
+
+class Settings(ContextSettings):
+    fused: Count = 256
+    pair_width: Count = 256
+    global_feature: bool = True
+    attention: bool = True
+    fusion: Annotated[Literal["dist", "product"], AnyCase] = "dist"
+
+
+class GlobalContextBlock(nn.Module):
+    """GCNet's block over boxes: each gains a transform of one attention-weighted sum of its scene."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weigh = nn.Linear(width, 1, bias=False)
+        self.transform = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, width))
+
+    def forward(self, boxes: Tensor, lineup: Lineup) -> Tensor:
+        scenes, count = lineup.step_sequences, len(lineup.lengths)
+        summary = segment_sum(segment_softmax(self.weigh(boxes), scenes, count) * boxes, scenes, count)
+        return boxes + self.transform(summary)[scenes]
+
+
+class GlobalContext(nn.Module):
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.embed = nn.Linear(features, width)
+        self.blocks = nn.ModuleList(GlobalContextBlock(width) for _ in range(CONTEXT_BLOCKS))
+
+    def forward(self, boxes: Tensor, lineup: Lineup) -> Tensor:
+        boxes = self.embed(boxes)
+        for block in self.blocks:
+            boxes = block(boxes, lineup)
+        return boxes
+
+
+class KeyBoxAttention(nn.Module):
+    """Weighs each box's LSTM states by softmax(Q tanh(K states)) over its scene."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.key, self.query = nn.Linear(width, width), nn.Linear(width, 1, bias=False)
+
+    def forward(self, states: Tensor, lineup: Lineup) -> Tensor:
+        scenes = lineup.step_sequences
+        weights = segment_softmax(self.query(self.key(states).tanh()), scenes, len(lineup.lengths))
+        return states * weights * lineup.lengths[scenes, None]  # so that a crowded scene's states do not fade
+
+
+def dist(first: Tensor, second: Tensor) -> Tensor:
+    return (first + second).relu() - (first - second).square()
+
+
+class GECF(FrameModel):
+    def __init__(
+        self,
+        foundation: Foundation,
+        *,
+        word_size: int,
+        hidden: int,
+        fused: int,
+        pair_width: int,
+        global_feature: bool,
+        attention: bool,
+        fusion: str,
+    ) -> None:
+        super().__init__(foundation)
+        self.visual = visual = foundation.regions(learns_unions=False)
+        self.encode = BoxEncoder(visual, classes=len(self.prior), word_size=word_size)
+        self.whole_frame = nn.Linear(visual.channels, visual.channels) if visual and global_feature else None
+        features = self.encode.out_features + (self.whole_frame.out_features if self.whole_frame else 0)
+        self.sequence_context = BiLSTM(features, hidden)
+        self.key_boxes = KeyBoxAttention(2 * hidden) if attention else None
+        self.global_context = GlobalContext(features, hidden) if attention else None
+        self.merge = nn.Linear((3 if attention else 2) * hidden, fused)
+        self.decoder = BiLSTM(fused, hidden)
+        self.as_subject, self.as_object = nn.Linear(2 * hidden, pair_width), nn.Linear(2 * hidden, pair_width)
+        self.fuse = dist if fusion == "dist" else torch.mul
+        self.classify = silent_mlp(pair_width, self.prior.shape[2])
+
+    def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        boxes, lineup = self._describe(batch, sight), left_to_right(batch)
+        context = self.sequence_context(boxes, lineup)
+        if self.key_boxes and self.global_context:
+            context = torch.cat([self.key_boxes(context, lineup), self.global_context(boxes, lineup)], dim=1)
+        decoded = self.decoder(self.merge(context), lineup)
+        subjects, objects = self.as_subject(decoded)[batch.pairs[:, 0]], self.as_object(decoded)[batch.pairs[:, 1]]
+        return self.prior_logits(batch) + self.classify(self.fuse(subjects, objects))
+
+    def _describe(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        if not (self.visual and sight):
+            return self.encode(batch, None)
+        boxes = self.encode(batch, self.visual.of_boxes(batch, sight))
+        if not self.whole_frame:
+            return boxes
+        return torch.cat([boxes, self.whole_frame(self.visual.of_frames(batch, sight))[batch.box_frames]], dim=1)
+
+
+def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
+    return GECF(
+        Foundation.of(settings, prior, detector),
+        word_size=settings.word_size,
+        hidden=settings.hidden,
+        fused=settings.fused,
+        pair_width=settings.pair_width,
+        global_feature=settings.global_feature,
+        attention=settings.attention,
+        fusion=settings.fusion,
+    )

@@ -1,0 +1,89 @@
+"""Graph R-CNN (Yang et al., ECCV 2018): prune the pairs, then pass context over the graph that is left."""
+
+from dataclasses import replace
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from horl_hpc.config.base import Count, Fraction, Whole
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.models.relations.base import Foundation, FrameModel
+from horl_hpc.models.relations.encoders import ContextSettings, GraphEncoder
+from horl_hpc.models.relations.graph_convolution import Attention, GraphConvolution
+from horl_hpc.models.relations.layers import silent_mlp
+from horl_hpc.models.relations.pair_proposals import Relatedness, propose
+from horl_hpc.models.relations.regions import Sight
+from horl_hpc.models.relations.scenes import left_to_right
+from horl_hpc.models.segments import segment_mean
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+
+class Settings(ContextSettings):
+    proposals: Count = 128
+    proposal_overlap: Fraction = 0.7
+    feature_layers: Count = 2
+    score_layers: Whole = 1
+
+
+class GraphRCNN(FrameModel):
+    def __init__(
+        self,
+        foundation: Foundation,
+        *,
+        word_size: int,
+        hidden: int,
+        proposals: int,
+        proposal_overlap: float,
+        feature_layers: int,
+        score_layers: int,
+    ) -> None:
+        super().__init__(foundation)
+        classes, _, predicates = self.prior.shape
+        self.visual = foundation.regions()
+        self.relatedness = Relatedness(classes=classes, word_size=word_size)
+        self.encode = GraphEncoder(self.visual, classes=classes, word_size=word_size, pair_width=hidden)
+        self.embed = nn.Linear(self.encode.boxes.out_features, hidden)
+        self.attention = nn.ModuleList(Attention(hidden) for _ in range(feature_layers))
+        self.on_features = nn.ModuleList(GraphConvolution(hidden, hidden) for _ in range(feature_layers))
+        self.on_scores = nn.ModuleList(GraphConvolution(classes, predicates, silent=True) for _ in range(score_layers))
+        self.classify = silent_mlp(hidden, predicates)
+        self.proposals, self.proposal_overlap = proposals, proposal_overlap
+
+    def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        """Over all of the batch's pairs, which in training are a sample already."""
+        boxes, edges = self.encode(batch, self.visual, sight)
+        boxes, lineup = self.embed(boxes), left_to_right(batch)
+        for attention, layer in zip(self.attention, self.on_features, strict=True):
+            links = attention(boxes, edges, batch.pairs, lineup)
+            boxes, gathered = layer(boxes, edges, links)
+            edges = (edges + gathered).relu()
+        logits: Tensor = self.prior_logits(batch) + self.classify(edges)
+        classes = logits.new_zeros(len(boxes), len(self.prior)).scatter(1, batch.labels[:, None], 1)
+        for layer in self.on_scores:
+            classes, gathered = layer(classes, logits.sigmoid(), links)
+            logits = logits + gathered
+        return logits
+
+    def scores_at_once(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        """A pair that is not proposed scores 0."""
+        rows = propose(batch, self.relatedness(batch), self.proposals, self.proposal_overlap)
+        scores = super().scores_at_once(replace(batch, pairs=batch.pairs[rows], targets=batch.targets[rows]), sight)
+        return scores.new_zeros(len(batch.pairs), scores.shape[1]).index_copy(0, rows, scores)
+
+    def losses_of(self, logits: Tensor, batch: FrameBatch) -> dict[str, Tensor]:
+        related = batch.targets.any(dim=1).float()
+        errors = F.binary_cross_entropy_with_logits(self.relatedness(batch), related, reduction="none")
+        return super().losses_of(logits, batch) | {"relatedness": segment_mean(errors, batch.pair_frames, len(batch))}
+
+
+def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
+    return GraphRCNN(
+        Foundation.of(settings, prior, detector),
+        word_size=settings.word_size,
+        hidden=settings.hidden,
+        proposals=settings.proposals,
+        proposal_overlap=settings.proposal_overlap,
+        feature_layers=settings.feature_layers,
+        score_layers=settings.score_layers,
+    )

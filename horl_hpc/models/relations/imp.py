@@ -1,0 +1,69 @@
+"""Iterative Message Passing (Xu et al., CVPR 2017): GRUs on boxes and on pairs exchange gated messages."""
+
+import torch
+from torch import Tensor, nn
+
+from horl_hpc.config.base import Count
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.models.relations.base import Foundation, FrameModel
+from horl_hpc.models.relations.encoders import ContextSettings, GraphEncoder
+from horl_hpc.models.relations.layers import silent_mlp
+from horl_hpc.models.relations.regions import Sight
+from horl_hpc.models.segments import segment_sum
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+
+class Settings(ContextSettings):
+    iterations: Count = 2
+
+
+class Gates(nn.Module):
+    """For each pair, one gate for its subject and one for its object: sigmoid(w [box's state, pair's state])."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.of_box, self.of_pair = nn.Linear(hidden, 2, bias=False), nn.Linear(hidden, 2)
+
+    def forward(self, nodes: Tensor, edges: Tensor, pairs: Tensor) -> Tensor:
+        """(P, 2, 1)"""
+        return (self.of_box(nodes).gather(0, pairs) + self.of_pair(edges)).float().sigmoid()[..., None]
+
+
+class IMP(FrameModel):
+    def __init__(self, foundation: Foundation, *, word_size: int, hidden: int, iterations: int) -> None:
+        super().__init__(foundation)
+        classes, _, predicates = self.prior.shape
+        self.visual = foundation.regions()
+        self.encode = GraphEncoder(self.visual, classes=classes, word_size=word_size, pair_width=hidden)
+        self.embed = nn.Linear(self.encode.boxes.out_features, hidden)
+        self.node_gru, self.edge_gru = nn.GRUCell(hidden, hidden), nn.GRUCell(hidden, hidden)
+        self.to_edges = Gates(hidden)
+        self.to_nodes = Gates(hidden) if iterations > 1 else None  # nothing reads the boxes after the last round
+        self.classify = silent_mlp(hidden, predicates)
+        self.iterations = iterations
+
+    def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        boxes, pairs = self.encode(batch, self.visual, sight)
+        nodes, edges = _step(self.node_gru, self.embed(boxes)), _step(self.edge_gru, pairs.relu())
+        ends = batch.pairs.flatten()
+        degrees = segment_sum(torch.ones_like(ends), ends, len(nodes)).clamp(min=1)[:, None]
+        for rounds_left in reversed(range(self.iterations)):
+            messages = self.to_edges(nodes, edges, batch.pairs) * nodes[batch.pairs]
+            edges = _step(self.edge_gru, messages.sum(dim=1), edges)
+            if rounds_left and self.to_nodes:
+                messages = self.to_nodes(nodes, edges, batch.pairs) * edges[:, None]
+                # A mean, as training samples a few pairs of each box and inference takes them all.
+                nodes = _step(self.node_gru, segment_sum(messages.flatten(0, 1), ends, len(nodes)) / degrees, nodes)
+        return self.prior_logits(batch) + self.classify(edges)
+
+
+def _step(gru: nn.GRUCell, inputs: Tensor, states: Tensor | None = None) -> Tensor:
+    """In float32, like the LSTMs."""
+    with torch.autocast(inputs.device.type, enabled=False):
+        return gru(inputs.float(), states)
+
+
+def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
+    foundation = Foundation.of(settings, prior, detector)
+    return IMP(foundation, word_size=settings.word_size, hidden=settings.hidden, iterations=settings.iterations)

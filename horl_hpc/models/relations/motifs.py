@@ -1,0 +1,88 @@
+"""Stacked Motif Networks (Zellers et al., CVPR 2018): object and edge context from LSTMs over a scene's boxes."""
+
+import torch
+from torch import Tensor, nn
+
+from horl_hpc.config.base import Count
+from horl_hpc.models.bilstm import BiLSTM
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.models.relations.base import Foundation, FrameModel
+from horl_hpc.models.relations.encoders import ContextSettings, GraphEncoder
+from horl_hpc.models.relations.layers import silent_mlp
+from horl_hpc.models.relations.regions import Sight
+from horl_hpc.models.relations.scenes import Lineup, left_to_right
+from horl_hpc.models.relations.words import LabelEmbedding
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+
+class Settings(ContextSettings):
+    hidden: Count = 64
+    pair_width: Count = 256
+    object_layers: Count = 1
+    edge_layers: Count = 2
+
+
+class HighwayLayer(nn.Module):
+    """A gate mixes a BiLSTM's states with a projection of its input."""
+
+    def __init__(self, features: int, hidden: int) -> None:
+        super().__init__()
+        self.lstm, self.highway = BiLSTM(features, hidden), nn.Linear(features, 4 * hidden)
+
+    def forward(self, boxes: Tensor, lineup: Lineup) -> Tensor:
+        gate, carried = self.highway(boxes).float().chunk(2, dim=1)
+        return torch.lerp(carried, self.lstm(boxes, lineup), gate.sigmoid())
+
+
+class Context(nn.Module):
+    def __init__(self, features: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(HighwayLayer(2 * hidden if depth else features, hidden) for depth in range(layers))
+
+    def forward(self, boxes: Tensor, lineup: Lineup) -> Tensor:
+        """(N, features) -> (N, 2 x hidden)"""
+        for layer in self.layers:
+            boxes = layer(boxes, lineup)
+        return boxes
+
+
+class Motifs(FrameModel):
+    def __init__(
+        self,
+        foundation: Foundation,
+        *,
+        word_size: int,
+        hidden: int,
+        pair_width: int,
+        object_layers: int,
+        edge_layers: int,
+    ) -> None:
+        super().__init__(foundation)
+        classes, _, predicates = self.prior.shape
+        self.visual = foundation.regions()
+        self.encode = GraphEncoder(self.visual, classes=classes, word_size=word_size, pair_width=pair_width)
+        self.object_context = Context(self.encode.boxes.out_features, hidden, object_layers)
+        self.edge_words = LabelEmbedding(classes, word_size)
+        self.edge_context = Context(word_size + 2 * hidden, hidden, edge_layers)
+        self.roles = nn.Linear(2 * hidden, 2 * pair_width)
+        nn.init.ones_(self.roles.bias)  # a product of three small factors would pass almost no gradient
+        self.classify = silent_mlp(pair_width, predicates)
+
+    def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        (boxes, pairs), lineup = self.encode(batch, self.visual, sight), left_to_right(batch)
+        labelled = torch.cat([self.edge_words(batch.labels), self.object_context(boxes, lineup)], dim=1)
+        as_subject, as_object = self.roles(self.edge_context(labelled, lineup)).chunk(2, dim=1)
+        product = as_subject[batch.pairs[:, 0]] * as_object[batch.pairs[:, 1]] * pairs
+        return self.prior_logits(batch) + self.classify(product)
+
+
+def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
+    return Motifs(
+        Foundation.of(settings, prior, detector),
+        word_size=settings.word_size,
+        hidden=settings.hidden,
+        pair_width=settings.pair_width,
+        object_layers=settings.object_layers,
+        edge_layers=settings.edge_layers,
+    )
