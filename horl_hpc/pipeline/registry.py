@@ -13,7 +13,15 @@ FORMATS = {
     "vidvrd": "horl_hpc.data.formats.vidvrd",
     "vrd": "horl_hpc.data.formats.vrd",
 }
-FRAME_MODELS = {"frequency": "horl_hpc.models.relations.frequency", "reldn": "horl_hpc.models.relations.reldn"}
+FRAME_MODELS = {
+    "frequency": "horl_hpc.models.relations.frequency",
+    "gecf": "horl_hpc.models.relations.gecf",
+    "graph-rcnn": "horl_hpc.models.relations.graph_rcnn",
+    "imp": "horl_hpc.models.relations.imp",
+    "motifs": "horl_hpc.models.relations.motifs",
+    "reldn": "horl_hpc.models.relations.reldn",
+    "vg-mapping": "horl_hpc.models.relations.vg_mapping",
+}
 TEMPORAL_MODELS = {
     "cnn-bilstm": "horl_hpc.models.temporal.cnn_bilstm",
     "horl-cnn": "horl_hpc.models.temporal.horl_cnn",
