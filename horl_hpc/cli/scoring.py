@@ -65,3 +65,17 @@ def predictions(name: str, task: Task, model: str | None, to: Path, out: Path) -
 
     model = export_predictions(find_run(out, name), task, model, to)
     click.echo(f"Wrote the {task} predictions of {model} to {to}.")
+
+
+@export.command()
+@click.argument("name", metavar="RUN")
+@click.option("--to", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write.")
+@out_option
+def tsv(name: str, to: Path, out: Path) -> None:
+    """Write the run's data, with its splits, frames and detections, in Microsoft's TSV layout."""
+    from horl_hpc.pipeline.export_tsv import export_tsv
+    from horl_hpc.storage.runs import find_run
+
+    run = find_run(out, name)
+    export_tsv(run, to)
+    click.echo(f"Wrote the data of {run.name} to {to}.")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,59 +14,80 @@ from horl_hpc.data.filters import frames_with_a_pair, small_boxes
 from horl_hpc.errors import InputError
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.matching import allowed_pairs
-from horl_hpc.structures.ragged import Mask
+from horl_hpc.structures.ragged import Mask, ranks_within
 from horl_hpc.structures.vocabulary import Vocabulary
 
 MAX_BOXES_PER_FRAME = 1000
 MAX_FRAME_SIDE = 16384
 
+Origin = Callable[[int], str]  # where the frame in this row is annotated
+
 
 def clean(dataset: DataSet, settings: DataSettings) -> DataSet:
     """The videos to store, ordered by name. `dropped` counts all that was left out, by its original split."""
     dropped = dataset.dropped.copy()
-    videos = []
+    by_name: dict[str, Video] = {}
     for video in sorted(dataset.videos, key=lambda video: video.name):
+        if (first := by_name.setdefault(video.name, video)) is not video:
+            place = video.origin(video.truth.frames[0]) if len(video.truth) else "data.root"
+            raise InputError(f"{place}: {video.name} is in {first.split} already. Keep it once, in one split.")
+    videos = []
+    for split in SPLITS:
         losses: Counter[str] = Counter()
-        _check(video, dataset.vocabulary)
-        truth = _filter(video, dataset.vocabulary, settings, losses)
-        if len(truth) < settings.min_frames:
-            losses["videos with too few frames"] += 1
-            losses["frames of videos with too few frames"] += len(truth)
-        else:
-            truth = truth.take(np.arange(len(truth))[: settings.max_frames])
-            videos.append(replace(video, truth=truth, detections=_usable(video.detections, truth, losses)))
-        dropped.update({(video.split, reason): count for reason, count in losses.items()})
+        if members := {name: video for name, video in by_name.items() if video.split == split}:
+            videos += _clean_together(members, dataset.vocabulary, settings, losses)
+        dropped.update({(split, reason): count for reason, count in losses.items()})
     videos = _hold_out(videos, settings)
     kept = [video for split in SPLITS for video in _of_split(videos, split)[: settings.max_videos]]
     return replace(dataset, videos=kept, dropped=+dropped)
 
 
-def _check(video: Video, vocabulary: Vocabulary) -> None:
-    truth = video.truth
+def _clean_together(
+    videos: dict[str, Video], vocabulary: Vocabulary, settings: DataSettings, losses: Counter[str]
+) -> list[Video]:
+    """In one set of array operations, since still images come as 100,000 videos."""
+    annotated = Graphs.concat([video.truth for video in videos.values()])
+
+    def origin(row: int) -> str:
+        return videos[annotated.videos[row]].origin(annotated.frames[row])
+
+    _check(annotated, origin, vocabulary)
+    truth = _filter(annotated, origin, vocabulary, settings, losses)
+    long_enough = np.diff(truth.video_offsets) >= settings.min_frames
+    kept = long_enough[truth.frame_videos]
+    losses["videos with too few frames"] += len(videos) - int(long_enough.sum())
+    losses["frames of videos with too few frames"] += int((~kept).sum())
+    kept &= ranks_within(truth.frame_videos) < (settings.max_frames or len(truth))
+    clips = ((videos[clip.videos[0]], clip) for clip in truth.take(np.flatnonzero(kept)).clips())
+    return [replace(video, truth=clip, detections=_usable(video.detections, clip, losses)) for video, clip in clips]
+
+
+def _check(truth: Graphs, origin: Origin, vocabulary: Vocabulary) -> None:
     for row in np.flatnonzero(((truth.sizes < 1) | (truth.sizes > MAX_FRAME_SIDE)).any(axis=1)):
         raise InputError(
-            f"{video.origin(truth.frames[row])}: the frame's size is {truth.sizes[row].tolist()}. "
+            f"{origin(row)}: the frame's size is {truth.sizes[row].tolist()}. "
             f"Give its width and height, from 1 to {MAX_FRAME_SIDE}."
         )
     for row in np.flatnonzero(np.diff(truth.box_offsets) > MAX_BOXES_PER_FRAME):
-        raise InputError(f"{video.origin(truth.frames[row])}: has over {MAX_BOXES_PER_FRAME} boxes. Keep fewer.")
+        raise InputError(f"{origin(row)}: has over {MAX_BOXES_PER_FRAME} boxes. Keep fewer.")
     for row in np.flatnonzero(~allowed_pairs(truth.labels, truth.pairs, vocabulary)):
         rule = f"from a {vocabulary.subject} to another class" if vocabulary.subject else "between two objects"
         subject, obj = (vocabulary.objects[label] for label in truth.labels[truth.pairs[row]])
         raise InputError(
-            f"{video.origin(truth.frames[truth.pair_frames[row]])}: a relation from {subject} to {obj} could "
+            f"{origin(truth.pair_frames[row])}: a relation from {subject} to {obj} could "
             f"never be predicted, as every pair runs {rule}. Correct or remove it."
         )
 
 
-def _filter(video: Video, vocabulary: Vocabulary, settings: DataSettings, losses: Counter[str]) -> Graphs:
-    truth = video.truth
+def _filter(
+    truth: Graphs, origin: Origin, vocabulary: Vocabulary, settings: DataSettings, losses: Counter[str]
+) -> Graphs:
     has_area = _has_area(truth)
     if settings.bad_boxes == "error":
         for row in np.flatnonzero(~has_area):
             frame = truth.box_frames[row]
             raise InputError(
-                f"{video.origin(truth.frames[frame])}: the box of {vocabulary.objects[truth.labels[row]]}, "
+                f"{origin(frame)}: the box of {vocabulary.objects[truth.labels[row]]}, "
                 f"{truth.boxes[row].tolist()}, has no area within the {'x'.join(map(str, truth.sizes[frame]))} "
                 "frame. Correct the annotation, or set data.bad_boxes=drop to leave it out."
             )

@@ -94,7 +94,6 @@ def _clip_frames(videos: list[_Frames]) -> ClipFrames:
         video_offsets=torch.from_numpy(video_offsets),
         frame_videos=torch.from_numpy(owners_of(video_offsets)),
         pair_offsets=torch.from_numpy(clips.pair_offsets),
-        pair_frames=torch.from_numpy(clips.pair_frames),
         features=torch.from_numpy(np.concatenate(features or [np.empty((len(targets), 0), dtype=np.float16)])),
     )
 

@@ -12,11 +12,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from horl_hpc.config.names import Split
 from horl_hpc.errors import InputError
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from horl_hpc.data.images import ImageFile
 
 _DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pickle.UnpicklingError, RecursionError)
 _MISSHAPEN = (ValueError, TypeError, IndexError, AttributeError, OverflowError)
@@ -29,6 +33,7 @@ class Survey:
     files: dict[str, Path]  # all that the result depends on, under names that survive a move
     pixels: bool
     detections: bool = False
+    stills: bool = False  # single images, which leave a temporal model nothing to do
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Video:
     split: Split
     truth: Graphs
     origin: Callable[[int], str]  # where the frame of this number is annotated, for messages
-    pixels: Path | None = None  # a video file, or a folder of numbered frames
+    pixels: "Path | dict[int, ImageFile] | None" = None  # a video file, a folder of numbered frames, or each frame
     detections: Graphs | None = None
     true_tracks: Graphs | None = None  # boxes of every frame that has them, sampled or not
     detected_tracks: Graphs | None = None
@@ -49,6 +54,7 @@ class DataSet:
     videos: list[Video]
     first_frame: int = 0  # the number of a video's first decoded frame
     dropped: Counter[tuple[Split, str]] = field(default_factory=Counter)  # by split and reason
+    stills: bool = False
 
 
 def require(path: Path, remedy: str) -> Path:

@@ -18,6 +18,12 @@ from horl_hpc.structures.graphs import Graphs
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95, "subsampling": 0}, "png": {"compress_level": 1}}
 
 
+def encode(image: Image.Image, encoding: str) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, encoding, **_SAVE_OPTIONS[encoding])
+    return buffer.getvalue()
+
+
 @dataclass(frozen=True)
 class FrameSource:
     path: Path  # a video file, or a folder of numbered frames
@@ -45,9 +51,7 @@ class FrameSource:
         for image, number, size in zip(images, self.truth.frames, self.truth.sizes.tolist(), strict=True):
             if list(image.size) != size:
                 raise self._wrong_size(number, image.size, size)
-            buffer = io.BytesIO()
-            image.save(buffer, encoding, **_SAVE_OPTIONS[encoding])
-            encoded.append(buffer.getvalue())
+            encoded.append(encode(image, encoding))
         return encoded
 
     def _frame_files(self) -> list[Path]:

@@ -111,7 +111,7 @@ def read_batches(file: Path, vocabulary: Vocabulary, kind: Kind, lines: Lines) -
 def write_graphs(file: Path, clips: Iterable[Graphs], vocabulary: Vocabulary, kind: Kind) -> None:
     with atomic(file) as temporary, _opener(file)(temporary, "wt", encoding="utf-8") as opened:
         for clip in clips:
-            opened.writelines(json.dumps(line) + "\n" for line in _lines_of(clip, vocabulary, kind != "truth"))
+            opened.writelines(json.dumps(line) + "\n" for line in lines_of(clip, vocabulary, kind != "truth"))
 
 
 def _opener(file: Path) -> Any:
@@ -158,7 +158,7 @@ def _add_line(builder: GraphsBuilder, line: _Line) -> None:
         )
 
 
-def _lines_of(clip: Graphs, vocabulary: Vocabulary, scored: bool) -> Iterator[dict[str, Any]]:
+def lines_of(clip: Graphs, vocabulary: Vocabulary, scored: bool) -> Iterator[dict[str, Any]]:
     objects: list[dict[str, Any]] = [
         {"label": vocabulary.objects[label], "box": box}
         | ({"score": score} if scored else {})

@@ -12,11 +12,17 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 class Media:
     """A video goes by its file or folder name, with or without a suffix such as .mp4. A folder wins."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, more_videos: Iterable[str] = ()) -> None:
+        """`more_videos` has patterns for further folders of video files."""
         self._root = root
-        files = _by_name(path for path in _listing(root / "videos") if path.suffix.lower() in VIDEO_SUFFIXES)
+        folders = [
+            folder for pattern in ("videos", *more_videos) for folder in sorted(root.glob(pattern)) if folder.is_dir()
+        ]
+        files = _by_name(
+            path for folder in folders for path in _listing(folder) if path.suffix.lower() in VIDEO_SUFFIXES
+        )
         self._by_name = files | _by_name(path for path in _listing(root / "frames") if path.is_dir())
-        self.present = (root / "videos").is_dir() or (root / "frames").is_dir()
+        self.present = bool(folders) or (root / "frames").is_dir()
 
     def find(self, video: str) -> Path | None:
         """None only if the data set has no pixels at all."""

@@ -15,7 +15,6 @@ class ClipFrames(Batch):
     video_offsets: Tensor  # (V + 1,) of frames
     frame_videos: Tensor  # (F,)
     pair_offsets: Tensor  # (F + 1,)
-    pair_frames: Tensor  # (P,)
     features: Tensor  # (P, D) float16: subject, object and union, a third each. D is 0 without them
 
 

@@ -102,8 +102,24 @@ class Graphs:
         )
 
     def clips(self) -> Iterator[Self]:
-        for start, stop in pairwise(self.video_offsets):
-            yield self.take(np.arange(start, stop))
+        """Each video. Its arrays are views where they can be, as there may be 100,000 videos."""
+        ends = self.video_offsets
+        offsets = (ends, self.box_offsets[ends], self.pair_offsets[ends])
+        for (start, stop), box_ends, pair_ends in zip(*(pairwise(own.tolist()) for own in offsets), strict=True):
+            boxes, pairs = slice(*box_ends), slice(*pair_ends)
+            yield type(self)(
+                videos=self.videos[start:stop],
+                frames=self.frames[start:stop],
+                sizes=self.sizes[start:stop],
+                box_offsets=self.box_offsets[start : stop + 1] - boxes.start,
+                boxes=self.boxes[boxes],
+                labels=self.labels[boxes],
+                scores=self.scores[boxes],
+                tracks=self.tracks[boxes],
+                pair_offsets=self.pair_offsets[start : stop + 1] - pairs.start,
+                pairs=self.pairs[pairs] - boxes.start,
+                predicates=self.predicates[pairs],
+            )
 
     @classmethod
     def concat(cls, parts: Sequence["Graphs"]) -> Self:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from horl_hpc.config.base import Count
 from horl_hpc.config.experiment import TemporalSettings, Train
+from horl_hpc.models.bilstm import BiLSTM
 from horl_hpc.models.linear import WideLinear
-from horl_hpc.models.temporal.attention_lstm import AttentionBiLSTM
 from horl_hpc.models.temporal.base import TemporalModel
 from horl_hpc.models.temporal.matrix import MatrixModel
 from horl_hpc.structures.clip_batch import ClipBatch
@@ -55,7 +55,7 @@ class CnnBiLSTM(MatrixModel):
             WideLinear(2 * channels * ceil(triplets / 4) * ceil(TRIPLET_FEATURES / 4), bottleneck),
             nn.LayerNorm(bottleneck),
         )
-        self.context = AttentionBiLSTM(bottleneck, hidden)
+        self.context = BiLSTM(bottleneck, hidden)
         self.decode = WideLinear(self.context.out_features, classes * predicates, bias=False)
 
     def images(self, batch: ClipBatch) -> Tensor:

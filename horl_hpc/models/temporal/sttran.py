@@ -106,9 +106,9 @@ class Windows:
         shifts = sizes.cumsum(dim=0) - sizes - offsets[:-1]  # from a pair to its row in each window
         windows = frames.repeat_interleave(sizes)
         pairs = torch.arange(len(windows), device=frames.device) - shifts[windows]
-        earliest = (frames - length + 1).maximum(video_starts)[clips.pair_frames]
+        earliest = (frames - length + 1).maximum(video_starts)[clips.frames.pair_frames]
         answers = torch.arange(len(earliest), device=frames.device) + shifts[earliest]
-        return cls(sizes, pairs, clips.pair_frames[pairs] - windows, answers)
+        return cls(sizes, pairs, clips.frames.pair_frames[pairs] - windows, answers)
 
 
 class STTran(TemporalModel):
@@ -142,7 +142,11 @@ class STTran(TemporalModel):
     def losses(self, batch: ClipBatch) -> dict[str, Tensor]:
         clips = batch.whole_frames()
         errors = F.binary_cross_entropy_with_logits(self.logits(clips), clips.frames.targets.float(), reduction="none")
-        return {"predicates": segment_mean(errors.sum(dim=1), clips.frame_videos[clips.pair_frames], batch.video_count)}
+        return {
+            "predicates": segment_mean(
+                errors.sum(dim=1), clips.frame_videos[clips.frames.pair_frames], batch.video_count
+            )
+        }
 
 
 def build(settings: Settings, vocabulary: Vocabulary, features: int = 0) -> TemporalModel:

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from horl_hpc.config.names import SPLITS
 from horl_hpc.data.cleaning import clean
 from horl_hpc.data.dataset import DataSet, Video
 from horl_hpc.data.decoding import FrameSource
+from horl_hpc.data.images import ImageFile, ImageSource
 from horl_hpc.data.json_lines import read_vocabulary, write_vocabulary
 from horl_hpc.errors import HorlError, InputError, abridge
 from horl_hpc.pipeline.registry import chosen_module
@@ -29,6 +29,7 @@ FEWEST_FRAMES_PER_SHARD = 1000
 CHECKING_THREADS = 8  # they mostly wait for the file system
 
 Result = TypeVar("Result")
+Source = FrameSource | ImageSource
 
 
 def stage_in(experiment: Experiment, inputs: Path) -> None:
@@ -42,10 +43,11 @@ def stage_in(experiment: Experiment, inputs: Path) -> None:
     write_vocabulary(inputs / VOCABULARY, dataset.vocabulary)
     plan = {
         "first_frame": dataset.first_frame,
-        "sources": {name: [str(v.pixels) for v in videos if v.pixels] for name, videos in shards.items()},
+        "sources": {name: [_place_of_pixels(v) for v in videos if v.pixels] for name, videos in shards.items()},
         "summary": {
             "pixels": dataset.videos[0].pixels is not None,
             "detections": "test" in detected_splits,
+            "stills": dataset.stills,
             "metrics": _counts(dataset),
         },
     }
@@ -60,7 +62,7 @@ def run(work: Work) -> None:
     if plan is None:
         raise HorlError(f"{inputs / PLAN}: has been removed since submission. Run the experiment again.")
     # The vocabulary has one writer like any shard, so that no element writes while another publishes.
-    sources: dict[str, list[str]] = plan["sources"] | {VOCABULARY: []}
+    sources: dict[str, list[Any]] = plan["sources"] | {VOCABULARY: []}
     video_count = sum(len(sources[name]) for name in work.place.share(list(sources)) if not work.folder.has(name))
 
     def write(file: Path) -> None:
@@ -69,21 +71,32 @@ def run(work: Work) -> None:
             return
         tables = read_tables(inputs / file.name)
         clips = zip(sources[file.name], tables["truth"].clips(), strict=False)  # none without pixels
-        videos = [FrameSource(Path(path), truth, plan["first_frame"]) for path, truth in clips]
-        encode = partial(FrameSource.encoded, encoding=work.experiment.data.encoding)
-        write_shard(file, tables, _each(encode, videos, work.place.cpus, advance))
+        videos = [_source(place, truth, plan["first_frame"]) for place, truth in clips]
+        encoding = work.experiment.data.encoding
+        write_shard(file, tables, _each(lambda video: video.encoded(encoding), videos, work.place.cpus, advance))
 
     with progress("decoding videos", video_count) as advance:
         if work.write_shards(list(sources), write):
             work.publish(plan["summary"])
 
 
-def _each(
-    action: Callable[[FrameSource], Result], videos: list[FrameSource], threads: int, advance: Advance
-) -> Iterator[Result]:
+def _place_of_pixels(video: Video) -> Any:
+    """As JSON holds it: a path, or the image of each frame."""
+    if isinstance(video.pixels, dict):
+        return [video.pixels[number] for number in video.truth.frames.tolist()]
+    return str(video.pixels)
+
+
+def _source(place: Any, truth: Graphs, first_frame: int) -> Source:
+    if isinstance(place, str):
+        return FrameSource(Path(place), truth, first_frame)
+    return ImageSource([ImageFile(*image) for image in place], truth)
+
+
+def _each(action: Callable[[Source], Result], videos: list[Source], threads: int, advance: Advance) -> Iterator[Result]:
     """The results in order. A bad video does not stop the others, so that one message names them all."""
 
-    def attempt(video: FrameSource) -> Result | InputError:
+    def attempt(video: Source) -> Result | InputError:
         try:
             return action(video)
         except InputError as error:
@@ -102,9 +115,9 @@ def _each(
 
 
 def _check_pixels(dataset: DataSet) -> None:
-    videos = [FrameSource(v.pixels, v.truth, dataset.first_frame) for v in dataset.videos if v.pixels]
+    videos = [_source(_place_of_pixels(v), v.truth, dataset.first_frame) for v in dataset.videos if v.pixels]
     with progress("checking videos", len(videos)) as advance:
-        list(_each(FrameSource.check, videos, CHECKING_THREADS, advance))
+        list(_each(lambda video: video.check(), videos, CHECKING_THREADS, advance))
 
 
 def _shards(videos: list[Video], most: int) -> Iterator[tuple[str, list[Video]]]:

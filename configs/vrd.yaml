@@ -1,0 +1,16 @@
+# VRD, still images, with or without their pixels. Give data.root on the command line.
+data:
+  format: vrd
+
+detector:
+  backbone: resnet50
+  weights: imagenet
+
+relations:
+  model: reldn
+  train_pairs: 128
+  train: {epochs: 8, batch_size: 32, lr: 0.001}
+
+evaluate:
+  protocols: [vg-with, vg-no]
+  k: [20, 50, 100]

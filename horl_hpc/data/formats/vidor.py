@@ -1,0 +1,25 @@
+"""VidOR, as a folder or a zip file. Its test labels are not public, so its validation videos are the test split."""
+
+from pathlib import Path
+
+from horl_hpc.config.base import Count
+from horl_hpc.data.dataset import DataSet, Survey
+from horl_hpc.data.tracked_videos import Layout, TrackedSettings
+
+LAYOUT = Layout(
+    folders={"training": "train", "validation": "test", "train": "train", "test": "test"},
+    videos=("video/*", "videos/*"),
+    remedy="data.root should be the folder that holds VidOR's training/ and validation/, or a zip file of them.",
+)
+
+
+class Settings(TrackedSettings):
+    stride: Count = 30
+
+
+def survey(settings: Settings) -> Survey:
+    return LAYOUT.survey(settings)
+
+
+def read(settings: Settings, scratch: Path) -> DataSet:
+    return LAYOUT.read(settings)

@@ -1,0 +1,28 @@
+"""The JSON file in which VG150 and Microsoft's TSV layout number their classes and predicates."""
+
+from typing import Any
+
+from horl_hpc.errors import InputError
+from horl_hpc.structures.vocabulary import Vocabulary
+
+KINDS = ("label", "predicate")
+
+
+def vocabulary_of(label_map: dict[str, Any]) -> Vocabulary:
+    """Number 0 is the background, whether it is listed or not. `subject` and `predicate_groups` are our own keys."""
+    lists = []
+    for kind in KINDS:
+        names = sorted((int(number), name) for name, number in label_map[f"{kind}_to_idx"].items() if int(number))
+        if [number for number, _ in names] != list(range(1, len(names) + 1)):
+            raise InputError(f"{kind}_to_idx has a gap or a repeat. Number its names from 1 to {len(names)}.")
+        lists.append(tuple(name for _, name in names))
+    groups = {group: tuple(members) for group, members in label_map.get("predicate_groups", {}).items()}
+    return Vocabulary(lists[0], lists[1], groups, label_map.get("subject"))
+
+
+def label_map_of(vocabulary: Vocabulary) -> dict[str, Any]:
+    label_map: dict[str, Any] = {"subject": vocabulary.subject, "predicate_groups": vocabulary.predicate_groups}
+    for kind, names in zip(KINDS, (vocabulary.objects, vocabulary.predicates), strict=True):
+        label_map[f"{kind}_to_idx"] = {name: number for number, name in enumerate(names, start=1)}
+        label_map[f"idx_to_{kind}"] = dict(enumerate(names, start=1))
+    return label_map

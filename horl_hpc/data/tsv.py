@@ -1,0 +1,70 @@
+"""The files of Microsoft's TSV layout. A row is a key, a tab, and JSON or a base64 image."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from horl_hpc.data.dataset import reading, require
+from horl_hpc.errors import InputError
+from horl_hpc.storage.files import atomic
+
+PARTS = ("img", "label", "hw", "labelmap", "linelist", "predictedbbox")
+DESCRIPTIONS = {"train": "train.yaml", "validation": "val.yaml", "test": "test.yaml"}
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a split's YAML file names."""
+
+    file: Path
+    parts: dict[str, Path]
+    videos: bool  # our own entry: keys are VIDEO/FRAME
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        with reading(file):
+            try:
+                entries = dict(yaml.safe_load(file.read_text(encoding="utf-8-sig")))
+            except yaml.YAMLError as error:
+                raise ValueError(" ".join(str(error).split())) from None
+            parts = {part: file.parent / entries[part] for part in PARTS if entries.get(part)}
+            for part in {"label", "labelmap"} - parts.keys():
+                raise KeyError(part)
+        for part in (part for part in parts if part != "img"):
+            require(parts[part], f"Add it, or correct {part} in {file.name}.")
+        # Annotations are often passed on without their images, under an unchanged description.
+        return cls(file, {part: path for part, path in parts.items() if path.exists()}, entries.get("videos") is True)
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    offset: int
+    key: str
+    value: bytes
+
+
+def read_rows(file: Path) -> Iterator[Row]:
+    offset = 0
+    with reading(file), file.open("rb") as opened:
+        for number, line in enumerate(opened, start=1):
+            if not line.isspace():
+                key, tab, rest = line.partition(b"\t")
+                if not tab:
+                    raise InputError(f"line {number} has no tab. Put one between the key and its value.")
+                yield Row(f"{file}, line {number}", offset, key.decode("utf-8-sig"), rest.rpartition(b"\t")[2])
+            offset += len(line)
+
+
+def write_rows(file: Path, rows: Iterable[tuple[str, bytes]]) -> None:
+    """With the `.lineidx` file of each row's byte offset, through which Microsoft's code reads."""
+    offsets = []
+    with atomic(file) as temporary, temporary.open("wb") as opened:
+        for key, value in rows:
+            offsets.append(opened.tell())
+            opened.write(b"%b\t%b\n" % (key.encode(), value))
+    with atomic(file.with_suffix(".lineidx")) as temporary:
+        temporary.write_text("".join(f"{offset}\n" for offset in offsets))
