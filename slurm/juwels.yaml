@@ -2,6 +2,9 @@
 # Add site.sbatch.account=PROJECT. Nodes are given out whole, so the array stages fill one each.
 extends: generic
 sbatch: {partition: booster}  # up to 24 hours
+env: {NCCL_SOCKET_IFNAME: ib0, GLOO_SOCKET_IFNAME: ib0}
+setup:  # a node's name on InfiniBand ends in i
+  - export MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)i
 stages:
   default: {cpus_per_task: 12}
   prepare: {gpus_per_node: 4, array: 1}

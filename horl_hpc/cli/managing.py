@@ -36,12 +36,12 @@ def logs(name: str, stage: Stage | None, follow: bool, out: Path) -> None:
 def cancel(names: tuple[str, ...], out: Path) -> None:
     """Stop runs or sweeps. Training saves first, and the same command resumes it."""
     from horl_hpc.pipeline import cancelling
-    from horl_hpc.storage.runs import find_runs
+    from horl_hpc.storage.runs import own_runs
 
-    stopped, spared = cancelling.cancel(out, find_runs(out, names))
-    click.echo(f"Cancelled {len(stopped)} stages." if stopped else "There was nothing to cancel.")
-    for status in spared:
-        click.echo(f"{status.folder.stage} {status.folder.key} goes on, as another run needs it.")
+    stopped, spared = cancelling.cancel(out, own_runs(out, names), names)
+    click.echo(f"Cancelled {stopped} stages." if stopped else "There was nothing to cancel.")
+    for folder, run in spared.items():
+        click.echo(f"{folder.stage} {folder.key} goes on, as {run} needs it. To stop it, name both runs.")
 
 
 @click.command()
@@ -53,14 +53,14 @@ def clean(names: tuple[str, ...], yes: bool, out: Path) -> None:
     from itertools import groupby
 
     from horl_hpc.pipeline import cleanup
-    from horl_hpc.storage.runs import find_runs, records_lock
+    from horl_hpc.storage.runs import own_runs, records_lock
     from horl_hpc.storage.stage_folder import JOB_LOGS
 
     if not (out / "stages").is_dir():
         click.echo(f"There are no stages in {out}.")
         return
     with records_lock(out):
-        paths = cleanup.unused(out, find_runs(out, names) if names else [])
+        paths = cleanup.unused(out, own_runs(out, names), names)
         sizes = {path: cleanup.size_of(path) for path in paths}
         for shown, group in groupby(paths, key=lambda path: path.parent if path.parent == out / JOB_LOGS else path):
             note = "/ (the logs of those stages)" if shown == out / JOB_LOGS else ""

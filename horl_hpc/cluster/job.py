@@ -27,12 +27,13 @@ class Payload(Protocol):
 def slurm_placement() -> Placement:
     """Where srun has put this process."""
     step = SlurmJobEnvironment()
+    first_node = os.environ.get("MASTER_ADDR", step.hostnames[0])  # some sites have another name for the fast network
     return Placement(
         cpus=int(os.environ.get("SLURM_CPUS_PER_TASK", 1)),
         rank=step.global_rank,
         ranks=step.num_tasks,
         local_rank=step.local_rank,
-        rendezvous=f"tcp://{step.hostnames[0]}:{FIRST_PORT + int(step.raw_job_id) % PORTS}",
+        rendezvous=f"tcp://{first_node}:{FIRST_PORT + int(step.raw_job_id) % PORTS}",
     )
 
 

@@ -1,5 +1,6 @@
 """Submits a job, or an array of jobs, through submitit."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -16,6 +17,8 @@ from horl_hpc.cluster.job import REQUEUE_SUFFIX, Payload, Task
 from horl_hpc.cluster.queue import job_name
 from horl_hpc.config.site import Resources, Site
 from horl_hpc.errors import InputError
+
+USER_DEFAULTS = ("account", "partition", "qos", "reservation")
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,14 @@ class Submission:
         """Returns each element's id. A dependency is written as sbatch has it: afterok:123."""
         executor = submitit.SlurmExecutor(self.folder, python=self._python)
         executor.update_parameters(**self._parameters(dependencies))
+        # Another job's variables must not reach this one, but those that name the cluster or the user's defaults must.
+        defaults = [f"SBATCH_{flag.upper()}" for flag in USER_DEFAULTS if flag not in self.resources.sbatch]
+        inherited = {
+            name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER", *defaults) if name in os.environ
+        }
         try:
             with submitit.helpers.clean_env(), executor.batch():
+                os.environ |= inherited
                 jobs = [executor.submit(Task(payload, self.folder, self.max_requeues)) for payload in self.payloads]
         except FailedJobError as error:
             raise InputError(

@@ -20,8 +20,8 @@ MAX_TRIALS = 5000
 class Range(Settings):
     """Uniform from `min` to `max`, or over their logarithms. Whole numbers give whole numbers."""
 
-    min: int | float
-    max: int | float
+    min: Annotated[int | float, Field(gt=-1e18)]
+    max: Annotated[int | float, Field(lt=1e18)]
     log: bool = False
 
     @model_validator(mode="after")

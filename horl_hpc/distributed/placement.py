@@ -20,7 +20,7 @@ class Placement:
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
         """This process's items, of work that needs no communication."""
-        return items[self.element * self.ranks + self.rank :: self.elements * self.ranks]
+        return items[self.element :: self.elements][self.rank :: self.ranks]
 
 
 def usable_cpus() -> int:

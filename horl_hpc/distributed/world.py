@@ -87,7 +87,8 @@ def pick_device(wanted: Device, local_rank: int) -> torch.device:
 @contextmanager
 def join_world(place: Placement, wanted: Device, workers: int | None = None) -> Iterator[World]:
     """Take this rank's device, and join the other ranks."""
-    device = pick_device(wanted, place.local_rank)
+    # Some sites show each task its own GPU alone.
+    device = pick_device(wanted, 0 if torch.cuda.device_count() == 1 else place.local_rank)
     on_gpu = device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(device)

@@ -1,18 +1,21 @@
 """Finds and removes what no run uses."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from horl_hpc.config.names import STAGES
 from horl_hpc.errors import HorlError
 from horl_hpc.pipeline.states import Observer
-from horl_hpc.storage.runs import Run, all_runs, all_sweeps
-from horl_hpc.storage.stage_folder import JOB_LOGS, StageFolder
+from horl_hpc.storage.fingerprints import DIGITS
+from horl_hpc.storage.runs import RUN_RECORD, Run, all_runs, all_sweeps
+from horl_hpc.storage.stage_folder import JOB_LOGS, MANIFEST, StageFolder
+
+DIGEST = "[0-9a-f]" * DIGITS  # `out` may hold the user's own files too
 
 
-def unused(out: Path, forgotten: Sequence[Run]) -> list[Path]:
-    """The records of the forgotten runs, and all stages, job logs and code that no other run uses."""
+def unused(out: Path, forgotten: Sequence[Run], sweeps: Collection[str]) -> list[Path]:
+    """The records of the forgotten runs and sweeps, and all stages, job logs and code that no other run uses."""
     observer, names = Observer(), {run.name for run in forgotten}
     kept_runs = [run for run in all_runs(out) if run.name not in names]
     used = {folder for run in kept_runs for folder in run.folders.values()}
@@ -22,7 +25,7 @@ def unused(out: Path, forgotten: Sequence[Run]) -> list[Path]:
     stages = [
         StageFolder(out, stage, path.name.removeprefix(f"{stage}-"))
         for stage in STAGES
-        for path in sorted((out / "stages").glob(f"{stage}-*"))
+        for path in sorted((out / "stages").glob(f"{stage}-{DIGEST}"))
     ]
     kept = [observer.of(folder) for folder in stages if folder in used or observer.of(folder).live]
     snapshots = {
@@ -33,9 +36,9 @@ def unused(out: Path, forgotten: Sequence[Run]) -> list[Path]:
     dropped_jobs = {job.partition("_")[0] for status in dropped for job in status.claim.get("jobs", ())} - jobs
     return [
         *(run.path for run in forgotten),
-        *(sweep.path for sweep in all_sweeps(out).values() if {run.name for run in sweep.runs()} <= names),
+        *(s.path for s in all_sweeps(out).values() if s.name in sweeps or {run.name for run in s.runs()} <= names),
         *(status.folder.path for status in dropped),
-        *(path for path in sorted((out / "code").glob("*")) if path.name not in snapshots),
+        *(path for path in sorted((out / "code").glob(DIGEST)) if path.name not in snapshots),
         *(file for job in sorted(dropped_jobs) for file in sorted((out / JOB_LOGS).glob(f"{job}_*"))),
     ]
 
@@ -46,7 +49,9 @@ def size_of(path: Path) -> int:
 
 def remove(path: Path) -> None:
     if path.is_dir():
-        # Renamed first, so that what is half removed never passes for whole.
-        shutil.rmtree(path.rename(path.with_name(f"{path.name}.removed")))
+        # What marks a stage or a run as whole goes first, in case this is cut short.
+        for mark in (f"result/{MANIFEST}", RUN_RECORD):
+            (path / mark).unlink(missing_ok=True)
+        shutil.rmtree(path)
     else:
         path.unlink()

@@ -7,10 +7,12 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from filelock import FileLock, Timeout
 
 from horl_hpc.cluster import queue
 from horl_hpc.cluster.local import run_here
@@ -95,6 +97,7 @@ class _Probe:
         try:
             with join_world(place, self.device) as world:
                 summary = _exercise(world.at("mixed"))
+                _check_locks(self.folder, world)
         except HorlError as error:
             self.give_up(str(error))
             return 1
@@ -121,6 +124,14 @@ def _exercise(world: World) -> str:
     ranks = f"{world.size} ranks on {', '.join(hosts)}" if world.size > 1 else f"one rank on {hosts[0]}"
     exchange = f"; an all-reduce was right, at {rate:.1f} GB/s" if world.size > 1 else ""
     return f"{ranks} ({', '.join(names)}, {'bf16' if world.bf16 else 'fp32'}){exchange}"
+
+
+def _check_locks(folder: Path, world: World) -> None:
+    lock = FileLock(folder / "lock")
+    with suppress(Timeout):
+        lock.acquire(blocking=False)
+    if sum(world.gather(lock.is_locked)) != 1:
+        raise HorlError(f"File locks in {folder.parent} do not hold across nodes. Give --out on another file system.")
 
 
 def _probe(site: Site, out: Path) -> str:

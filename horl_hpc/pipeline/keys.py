@@ -61,6 +61,8 @@ def _key(experiment: Experiment, stage: Stage, **inputs: Any) -> str:
     name = SECTIONS[stage]
     section = getattr(experiment, name)
     modules = [stage_module(stage), *([chosen_module(name, section)] if name in CHOICES else [])]
+    if stage == "extract":  # which runs the frame model, even one that `reuse` has kept from being trained again
+        modules.append(chosen_module("relations", experiment.relations))
     paths = {key for key, value in section if isinstance(value, Path) or value is None}  # files count by content
     settings = section.model_dump(mode="json", exclude=paths)
     if isinstance(section, Trainable):

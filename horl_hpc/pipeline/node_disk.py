@@ -1,5 +1,6 @@
 """Copies a stage's result to each node's own disk, to spare the shared file system."""
 
+import atexit
 import os
 import shutil
 from collections.abc import Iterator
@@ -28,8 +29,7 @@ def copied_to_node(source: StageFolder, scratch: str, job: Job, world: World) ->
                 log.info("copied the shards to %s", root)
     except OSError as error:
         log.warning("The shards could not be copied to %s (%.200s), so they are read where they are.", root, error)
-    try:
-        yield copy if copy.done else source
-        world.barrier()
-    finally:
-        shutil.rmtree(copy.out, ignore_errors=True)
+    atexit.register(shutil.rmtree, copy.out, ignore_errors=True)  # after a failure, only once that is on record
+    yield copy if copy.done else source
+    world.barrier()
+    shutil.rmtree(copy.out, ignore_errors=True)

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from filelock import Timeout
@@ -16,7 +17,7 @@ from horl_hpc.pipeline.jobs import Shift
 from horl_hpc.pipeline.plan import Plan
 from horl_hpc.pipeline.states import Observer
 from horl_hpc.progress import console, log
-from horl_hpc.storage.runs import records_lock
+from horl_hpc.storage.runs import Run, Sweep, records_lock
 from horl_hpc.storage.stage_folder import StageFolder
 
 
@@ -40,8 +41,10 @@ def run_local(plan: Plan) -> None:
                 failed.add(folder)
 
 
-def local_claim() -> dict[str, object]:
-    return {"id": None, "host": socket.gethostname(), "pid": os.getpid()}
+def local_claim(runs: Sequence[Run], sweep: Sweep | None = None) -> dict[str, object]:
+    """Which process this is, and all that it works for."""
+    process = {"id": None, "host": socket.gethostname(), "pid": os.getpid()}
+    return process | {"runs": [run.name for run in runs], "sweep": sweep and sweep.name}
 
 
 def _compute(plan: Plan, folder: StageFolder, *, staged: bool) -> bool:
@@ -59,7 +62,7 @@ def _compute(plan: Plan, folder: StageFolder, *, staged: bool) -> bool:
             if not staged:
                 plan.make_ready([folder])
             plan.ticket = time.time_ns()
-            plan.claim(folder, **local_claim())
+            plan.claim(folder, **local_claim(plan.runs, plan.sweep))
         job, started = plan.job(folder), time.monotonic()
 
         def leave(number: signal.Signals) -> int:
@@ -82,7 +85,7 @@ def _call_off(plan: Plan, folder: StageFolder) -> None:
     """A claim that never starts reads as cancelled."""
     with suppress(OSError), records_lock(plan.out):  # the failure may have been a full disk
         if not Observer().of(folder).live:
-            plan.claim(folder, **local_claim())
+            plan.claim(folder, **local_claim(plan.runs, plan.sweep))
 
 
 def _refuse_if_on_slurm(folder: StageFolder, observer: Observer) -> None:

@@ -45,7 +45,7 @@ def run_stage(run: Run, stage: Stage) -> int:
                 stack.enter_context(folder.lock("local").acquire(timeout=1))
             except Timeout:
                 raise HorlError(f"Another process is computing {folder.path}. Wait for it.") from None
-            job.attempt.claim(run=run.name, code=run.code, **local_claim())
+            job.attempt.claim(run=run.name, code=run.code, **local_claim([run]))
         stack.enter_context(stopping.watch(STOP_SIGNALS, lambda number: 128 + number))
         return Shift((job,), Site.model_validate(run.site | {"scheduler": "manual"}))(place)
 

@@ -12,6 +12,7 @@ from horl_hpc.pipeline import code
 from horl_hpc.pipeline.jobs import Job, Shift
 from horl_hpc.pipeline.plan import Plan
 from horl_hpc.pipeline.states import Observer
+from horl_hpc.storage.attempts import Attempt
 from horl_hpc.storage.stage_folder import JOB_LOGS, StageFolder
 
 
@@ -96,12 +97,18 @@ def submissions(plan: Plan, folders: list[StageFolder], largest_array: int) -> I
 
 
 def _jobs(plan: Plan, folders: list[StageFolder]) -> list[Job]:
+    """Those that failed last time come last, where they cannot stop the others of their element again."""
     jobs = []
-    for folder in folders:
+    for folder in sorted(folders, key=_has_failed):
         elements = plan.site.resources(folder.stage).array
         every = [plan.job(folder, element, elements) for element in range(elements)]
-        jobs += [job for job in every if not job.finished_mark.exists()] or every[:1]
+        jobs += [job for job in every if not job.finished_mark.exists()] or every
     return jobs
+
+
+def _has_failed(folder: StageFolder) -> bool:
+    latest = Attempt.latest(folder)
+    return bool(latest and latest[0].read("failed"))
 
 
 def _dependencies(jobs: list[Job], places: dict[StageFolder, _Queued], observer: Observer) -> list[str]:

@@ -77,11 +77,15 @@ class Observer:
         if live and not causes:
             running = attempt.started and set(live.values()) != {"PENDING"}
             return Status(folder, "running" if running else "queued", claim, live)
-        if not causes and (not attempt.started or "CANCELLED" in jobs.values()):
+        lost = attempt.read("lost a rank")
+        if not causes and ("CANCELLED" in jobs.values() or not (attempt.started or lost)):
             return Status(folder, "cancelled", claim)
-        ending = f"SLURM ended it as {', '.join(sorted(causes))}." if causes else "It ended without a result."
-        lost = "One of its ranks" if attempt.read("lost a rank") else "It"
-        return Status(folder, "failed", claim, live, f"{ending} {lost} left no error, so it may have been killed.")
+        error = f"SLURM ended its job as {', '.join(sorted(causes))}." if causes else "It ended without a result."
+        if lost:
+            error += f" A rank was killed, or the ranks could not reach each other: {lost['message']}"
+        else:
+            error += " It left no error, so it may have been killed." if attempt.started else " It had not begun."
+        return Status(folder, "failed", claim, live, error)
 
     def _slurm_jobs(self, claim: dict[str, Any]) -> dict[str, str]:
         asked, queue = self._queue

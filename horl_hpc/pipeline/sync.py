@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from horl_hpc.config.names import SECTIONS
 from horl_hpc.errors import HorlError
@@ -29,7 +29,11 @@ def sync(out: Path, uri: str | None = None) -> None:
     from horl_hpc.pipeline.report_artifact import attach_reports
     from horl_hpc.tracking import mlflow_store
 
-    with FileLock(out / ".mlflow.lock", timeout=LOCK_SECONDS):
+    try:
+        held = FileLock(out / ".mlflow.lock").acquire(timeout=LOCK_SECONDS)
+    except Timeout:
+        raise HorlError(f"Another sync of {out} has not ended in {LOCK_SECONDS} seconds. Try again later.") from None
+    with held:
         observer = Observer(patient=True)
         entries = [(run, _run_entry(run, observer, run.id, set())) for run in all_runs(out) if not run.only_in_sweeps]
         entries += [(runs[0], _sweep_entry(s, runs, observer)) for s in all_sweeps(out).values() if (runs := s.runs())]

@@ -16,10 +16,12 @@ from horl_hpc.pipeline.experiments import build_experiment
 from horl_hpc.pipeline.jobs import Job, Shift
 from horl_hpc.pipeline.node_disk import copied_to_node
 from horl_hpc.pipeline.registry import stage_module
+from horl_hpc.pipeline.states import Observer
 from horl_hpc.pipeline.sync import try_sync
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import log, start_logging
 from horl_hpc.storage.attempts import Event
+from horl_hpc.storage.runs import all_sweeps
 
 LOCAL_LOG = "local.log"
 
@@ -42,13 +44,16 @@ def work_through(shift: Shift, place: Placement) -> int:
                     statuses.append(_failed(current, site, error))
     except Exception as error:
         return _failed(current, site, error)
-    if (
-        site.scheduler != "local"
-        and place.rank == 0
-        and any(j.stage == j.run.until and j.folder.done for j in shift.jobs)
-    ):
+    if site.scheduler != "local" and place.rank == 0 and first.stage == first.run.until and _is_last(shift):
         try_sync(first.run.out)
     return max(statuses)
+
+
+def _is_last(shift: Shift) -> bool:
+    """Of an array, or of all the trials of a sweep, only the last to end writes MLflow."""
+    run, observer = shift.jobs[0].run, Observer(patient=True)
+    trials = [trial for sweep in all_sweeps(run.out).values() if run.name in sweep.trials for trial in sweep.runs()]
+    return not any(observer.of(other.wanted[-1]).on_its_way for other in (trials if run.only_in_sweeps else [run]))
 
 
 def _work(job: Job, site: Site, place: Placement, world: World) -> int:

@@ -103,6 +103,15 @@ def find_runs(out: Path, names: tuple[str, ...]) -> list[Run]:
     return list({run.name: run for run in found}.values()) if names else all_runs(out)
 
 
+def own_runs(out: Path, names: tuple[str, ...]) -> list[Run]:
+    """The runs that are named, and the trials of the sweeps that are named which belong to nothing else."""
+    sweeps = all_sweeps(out)
+    elsewhere = {trial for name, sweep in sweeps.items() if name not in names for trial in sweep.trials}
+    trials = [run for name in names if name in sweeps for run in sweeps[name].runs()]
+    found = [run for run in trials if run.only_in_sweeps and run.name not in elsewhere]
+    return list({run.name: run for run in found + [find_run(out, n) for n in names if n not in sweeps]}.values())
+
+
 def free_names(out: Path, stem: str) -> Iterator[str]:
     """stem-1, stem-2 and so on, from after the highest that is taken."""
     numbers = [path.name.removeprefix(f"{stem}-") for path in out.glob("*") if path.name.startswith(f"{stem}-")]

@@ -1,5 +1,6 @@
 """Which examples form each batch, and how a batch reaches the device."""
 
+import sys
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
@@ -65,14 +66,23 @@ class _Requested(Dataset[Any], Generic[B_co]):
 def load(
     examples: Examples[B_co], requests: Sequence[Request], world: World
 ) -> Generator[tuple[Request, B_co], None, None]:
+    """Close it when done with it."""
+    workers = min(world.loader_workers, len(requests) // 4)
     loader = DataLoader(
         _Requested(examples),
         batch_size=None,
         sampler=requests,
-        num_workers=min(world.loader_workers, len(requests) // 4),
+        num_workers=workers,
+        # A rank that was spawned would spawn these too, and each would import torch and be sent the examples.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         pin_memory=world.device.type == "cuda",
         worker_init_fn=ignore_in_helper,
         generator=torch.Generator(),  # leaves the global random state alone
     )
-    for request, batch in zip(requests, loader, strict=True):
-        yield request, batch.to(world.device)
+    batches: Any = iter(loader)
+    try:
+        for request, batch in zip(requests, batches, strict=True):
+            yield request, batch.to(world.device)
+    finally:
+        if workers:
+            batches._shutdown_workers()  # they ignore SIGTERM, so a process that has failed would wait for ever

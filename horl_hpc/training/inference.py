@@ -1,6 +1,7 @@
 """Runs a model over examples without training it."""
 
 from collections.abc import Callable
+from contextlib import closing
 from typing import TypeVar
 
 import numpy as np
@@ -27,8 +28,8 @@ def infer(
 ) -> list[tuple[Ints, Result]]:
     """The rows and result of every batch, on every rank. Each example is computed once, by one rank."""
     requests = [Request(rows) for rows in world.share(split_into_batches(examples.groups, size))]
-    with torch.no_grad(), world.autocast():
-        results = [(request.rows, compute(request.rows, batch)) for request, batch in load(examples, requests, world)]
+    with torch.no_grad(), world.autocast(), closing(load(examples, requests, world)) as batches:
+        results = [(request.rows, compute(request.rows, batch)) for request, batch in batches]
     return [result for part in world.gather(results) for result in part]
 
 

@@ -115,6 +115,20 @@ def test_clean_shows_first_and_spares_what_other_runs_use(copy):
     assert [(row["run"], row["state"]) for row in copy.json("status")] == [("tiny-2", "done")] * 6
 
 
+def test_cleaning_a_sweep_spares_the_run_that_it_included_and_the_users_files(copy):
+    (copy.out / "code" / "mine").mkdir()
+    assert "tiny-1" in copy("sweep", *LONGER, "temporal.model=horl-linear,smoothing").stdout
+    copy("clean", "tiny-sweep-1", "--yes")
+    assert [(row["run"], row["state"]) for row in copy.json("status")] == [("tiny-1", "done")] * 6
+    assert [(copy.out / name).exists() for name in ("code/mine", "tiny-sweep-1")] == [True, False]
+
+
+def test_ranks_that_cannot_meet_say_why(copy):
+    copy.environment["GLOO_SOCKET_IFNAME"] = "nosuch0"
+    two_ranks = ["site.device=cpu", "site.stages.temporal.gpus_per_node=2"]
+    assert "nosuch0" in copy("run", *LONGER, "temporal.model=smoothing", *two_ranks, expect=1).stderr
+
+
 def test_ctrl_c_a_kill_a_cancel_and_a_full_disk_lose_nothing(finished, tmp_path):
     horl = Horl(tmp_path)
     horl("run", *LONGER, "--until", "prepare")

@@ -123,7 +123,7 @@ def test_a_job_gives_up_after_the_set_number_of_requeues(cluster, tmp_path):
 
 
 def test_the_error_of_a_crashed_rank_is_the_one_shown(cluster, tmp_path):
-    """The second rank fails to read a frame while the first waits for it in a collective."""
+    """The second rank fails to read a frame, in a loader's worker, while the first waits for it in a collective."""
     horl = cluster.horl(tmp_path)
     horl("run", *SHORT, "--until", "prepare")
     breaker = tmp_path / "breaker"
@@ -133,9 +133,10 @@ def test_the_error_of_a_crashed_rank_is_the_one_shown(cluster, tmp_path):
         "if os.environ.get('SLURM_PROCID') == '1':\n"
         "    import PIL.Image\n"
         "    def fail(*_, **__): raise MemoryError('rank 1 is out of memory')\n"
-        "    PIL.Image.open = fail\n"
+        "    os.register_at_fork(after_in_child=lambda: setattr(PIL.Image, 'open', fail))\n"
     )
-    done = horl("run", *SHORT, "--site", TEST_SITE, f"site.env.PYTHONPATH={breaker}", "--wait", expect=1)
+    settings = [f"site.env.PYTHONPATH={breaker}", "site.stages.detector.loader_workers=1"]
+    done = horl("run", *SHORT, "--site", TEST_SITE, *settings, "--wait", expect=1)
     assert "MemoryError: rank 1 is out of memory" in done.stderr
     await_failure(cluster, horl, "detector")
     assert "rank 1 is out of memory" in horl("status").stdout

@@ -68,7 +68,8 @@ def test_a_job_runs_the_code_that_was_submitted(cluster, tmp_path):
 
 def test_a_rejected_job_leaves_nothing_queued(cluster, tmp_path):
     horl = cluster.horl(tmp_path)
-    done = horl("run", TINY, *ON_SLURM, HELD, "site.stages.temporal.sbatch.partition=nowhere", expect=2)
+    horl.environment["SBATCH_PARTITION"] = "nowhere"  # the user's default, which only one stage is left with
+    done = horl("run", TINY, *ON_SLURM, HELD, "site.stages.temporal.sbatch.partition=null", expect=2)
     assert "nvalid partition" in done.stderr
     eventually(lambda: not cluster.queue())
     assert horl.json("status") == []
@@ -87,10 +88,13 @@ def test_commands_that_share_stages_share_their_jobs(cluster, tmp_path):
     assert "horl cancel" in horl("run", TINY, expect=1).stderr  # nor does a local run take them over
     assert "horl cancel" in horl("clean", "tiny-1", "--yes", expect=1).stderr
 
-    assert "another run needs it" in horl("cancel", "tiny-1").stdout
+    assert "tiny-2 needs it" in horl("cancel", "tiny-1").stdout
     assert horl.states("tiny-1") == ["queued"] * 4 + ["cancelled"] * 2
     assert horl.states("tiny-2") == ["queued"] * 6
+    horl("run", TINY, *ON_SLURM, HELD, "name=first", "--until", "detector")
     horl("cancel", "tiny-2")
+    assert horl.states("tiny-2") == ["queued"] * 2 + ["cancelled"] * 4
+    horl("cancel", "first-1")
     eventually(lambda: not cluster.queue())
     assert horl.states("tiny-2") == ["cancelled"] * 6
 

@@ -26,7 +26,7 @@ def work(plan, folder):
 
 def test_a_job_whose_input_failed_does_not_run(plan):
     detector = plan.folders[1]
-    plan.claim(detector, **local_claim())
+    plan.claim(detector, **local_claim(plan.runs))
     assert work(plan, detector) == 1
     assert Observer().of(detector).state == "cancelled"
     assert not detector.partial.exists()
@@ -48,6 +48,6 @@ def test_a_job_verifies_its_inputs(plan):
     prepare, detector = plan.folders[:2]
     work(plan, prepare)
     prepare.shards("test")[0].unlink()
-    plan.claim(detector, **local_claim())
+    plan.claim(detector, **local_claim(plan.runs))
     assert work(plan, detector) == 2
     assert "test-000.h5: is missing" in Observer().of(detector).error
