@@ -106,7 +106,7 @@ def compare(first: str, second: str, split: Split, as_json: bool, out: Path, **n
     """Test whether the first model beats the second, video by video.
 
     RUN may be a sweep, or several runs joined by commas, that differ only in their seeds. MODEL is by default
-    the temporal model.
+    the temporal model, or on still images the frame model.
     """
     from horl_hpc.cli.tables import print_comparisons
     from horl_hpc.pipeline.report_tables import Wanted
@@ -190,7 +190,7 @@ def _method(text: str, split: Split, out: Path) -> "Method":
     methods = methods_of(find_runs(out, tuple(names.split(","))), split)
     if not methods:
         raise InputError(f"{names} has no results yet. `horl status` shows what is on its way.")
-    named = [method for method in methods if (method.model == model.lower() if model else method.is_temporal)]
+    named = [method for method in methods if (method.model == model.lower() if model else method.is_last)]
     if len(named) != 1:
         choices = [f"{','.join(run.name for run in method.runs)}/{method.model}" for method in named or methods]
         problem = "names models with different settings" if named else "names no model of those runs"

@@ -55,7 +55,7 @@ def export() -> None:
 @export.command()
 @click.argument("name", metavar="RUN")
 @task_option
-@click.option("--model", help="A name from `horl report`. By default, the temporal model.")
+@click.option("--model", help="A name from `horl report`. By default, the last in the pipeline.")
 @click.option("--to", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write.")
 @out_option
 def predictions(name: str, task: Task, model: str | None, to: Path, out: Path) -> None:

@@ -72,7 +72,9 @@ class Stored:
         return {
             model: (stage, table)
             for model, (stage, table) in places.items()
-            if self.folders[stage].done and table in table_names(self.folders[stage].shards(self.split)[0])
+            if stage in self.folders
+            and self.folders[stage].done
+            and table in table_names(self.folders[stage].shards(self.split)[0])
         }
 
     def model_named(self, name: str | None, run: str) -> str:

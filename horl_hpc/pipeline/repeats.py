@@ -46,6 +46,10 @@ class Method:
         return list(dict.fromkeys(measure for repeat in self.repeats for measure in repeat.values))
 
     @property
+    def is_last(self) -> bool:
+        return self.model == self.runs[0].last_model
+
+    @property
     def is_temporal(self) -> bool:
         return self.model == self.runs[0].config["temporal"]["model"]
 

@@ -12,7 +12,7 @@ from horl_hpc.evaluation.misses import account
 from horl_hpc.evaluation.protocols import protocol_named
 from horl_hpc.evaluation.uncertainty import compare
 from horl_hpc.pipeline.pictures import Illustrator
-from horl_hpc.pipeline.predictions import Stored
+from horl_hpc.pipeline.predictions import PRIOR, Stored
 from horl_hpc.pipeline.repeats import Measure, Method
 from horl_hpc.pipeline.report_tables import Wanted
 from horl_hpc.pipeline.rescoring import Rescorer
@@ -29,8 +29,8 @@ MOST_CHANGES = 5
 
 
 def build_page(title: str, tables: Sequence[Table], methods: Sequence[Method], wanted: Wanted, scorer: Rescorer) -> str:
-    """The tables, and then a section for each temporal model's setting."""
-    shown = [method for method in methods if method.is_temporal and wanted.measures(method)]
+    """The tables, and then a section for each setting of the last model."""
+    shown = [method for method in methods if method.is_last and wanted.measures(method)]
     return html(title, tables, [_section(method, wanted.measures(method), scorer) for method in shown])
 
 
@@ -65,24 +65,24 @@ def _details(runs: list[Run], measure: Measure, scorer: Rescorer, *, illustrated
     stored, k = scorer.stored(runs[0], measure.task), measure.k
     # Whether boxes are borrowed is chosen for each seed, so not every run need have that model.
     models = [model for model in stored.models if all(model in scorer.stored(run, measure.task).models for run in runs)]
-    frame_model, last = runs[0].config["relations"]["model"], models[-1]
+    baseline, last = runs[0].config["relations"]["model"] if "temporal" in runs[0].keys else PRIOR, models[-1]
     tallies = {model: scorer.tally(model, runs, measure) for model in models}
     recalls = {model: tally.for_each_video(stored.truth.video_names) for model, tally in tallies.items()}
-    changes = [Change(video, before, recalls[last][video]) for video, before in recalls[frame_model].items()]
+    changes = [Change(video, before, recalls[last][video]) for video, before in recalls[baseline].items()]
     changes.sort(key=lambda change: change.before - change.after)
     helped = [change for change in changes if change.after > change.before + 1e-12][:MOST_CHANGES]
     hurt = [change for change in reversed(changes) if change.after < change.before - 1e-12][:MOST_CHANGES]
 
     by_predicate = [scorer.tally(model, runs, measure._replace(metric="mean_recall")).by_group for model in models]
     counts = stored.truth.listed.sum(axis=0)
-    spread = partial(draw_spread, {m: list(own.values()) for m, own in recalls.items()}, frame_model, last, f"R@{k}")
+    spread = partial(draw_spread, {m: list(own.values()) for m, own in recalls.items()}, baseline, last, f"R@{k}")
     filters = describe_filters(filters_of(stored.config, measure.task))
     seeds = f"mean over {len(runs)} seeds" if len(runs) > 1 else "one seed"
     return TaskDetails(
         task=measure.task,
         conditions=f"R@{k} in %, {measure.protocol}, {scorer.split} videos, {filters}; {seeds}.",
         models=models,
-        frame_model=frame_model,
+        baseline=baseline,
         gains=[Gain(model, **asdict(compare(tallies[last], tallies[model]))) for model in models[-2::-1]],
         outcomes={
             model: _outcomes([scorer.stored(run, measure.task) for run in runs], model, measure) for model in models
@@ -97,7 +97,7 @@ def _details(runs: list[Run], measure: Measure, scorer: Rescorer, *, illustrated
             render(spread, "svg"),
             f"A dot is a video; a box spans the quartiles. On the right, {last} is ahead above the diagonal.",
         ),
-        examples=_examples(runs[0], stored, [frame_model, last], measure) if illustrated else [],
+        examples=_examples(runs[0], stored, [baseline, last], measure) if illustrated else [],
     )
 
 
@@ -112,7 +112,7 @@ def _outcomes(repeats: list[Stored], model: str, measure: Measure) -> dict[str, 
 def _examples(run: Run, stored: Stored, models: list[str], measure: Measure) -> list[Picture]:
     illustrator = Illustrator(stored, models, measure.protocol, measure.k)
     chosen = f"of {run.name} on which {models[-1]} gains much: chosen as a good case, not a typical one."
-    return [
-        Picture(illustrator.frame(None, None, "svg"), f"A frame {chosen}"),
-        Picture(illustrator.timeline(None, "svg"), f"A video {chosen}"),
-    ]
+    pictures = [Picture(illustrator.frame(None, None, "svg"), f"A frame {chosen}")]
+    if "temporal" in run.keys:
+        pictures.append(Picture(illustrator.timeline(None, "svg"), f"A video {chosen}"))
+    return pictures

@@ -31,7 +31,7 @@ def rows(run: Run, split: Split) -> list[Row]:
 
 def final_rows(run: Run) -> list[Row]:
     """Those of the last model in the pipeline, which is what the run as a whole achieves."""
-    return [row for row in stage_rows(run, "evaluate") if row["model"] == run.config["temporal"]["model"]]
+    return [row for row in stage_rows(run, "evaluate") if row["model"] == run.last_model]
 
 
 def validation_score(run: Run) -> float | None:

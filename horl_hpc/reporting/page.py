@@ -45,7 +45,7 @@ class TaskDetails:
     task: str
     conditions: str
     models: list[str]
-    frame_model: str
+    baseline: str  # what the last model refines: the frame model or, on still images, the prior
     gains: list[Gain]
     outcomes: dict[str, dict[str, float]]  # for each model, the share of the true relations that had each
     predicates: list[tuple[str, int, list[float]]]  # name, true relations, and each model's recall

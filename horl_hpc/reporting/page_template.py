@@ -73,7 +73,7 @@ TEMPLATE = """\
 {% macro changes(heading, videos, details) %}
 <div><h4>{{ heading }}</h4>
 {% if videos %}
-<table><thead><tr><th>Video</th><th>{{ details.frame_model }}</th><th>{{ details.models[-1] }}</th><th>Change</th></tr>
+<table><thead><tr><th>Video</th><th>{{ details.baseline }}</th><th>{{ details.models[-1] }}</th><th>Change</th></tr>
 </thead><tbody>
 {% for change in videos %}
 <tr><td>{{ change.video }}</td><td>{{ change.before | percent }}</td><td>{{ change.after | percent }}</td>

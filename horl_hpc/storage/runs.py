@@ -39,6 +39,11 @@ class Run:
     def folders(self) -> dict[Stage, StageFolder]:
         return {stage: StageFolder(self.out, stage, key) for stage, key in self.keys.items()}
 
+    @property
+    def last_model(self) -> str:
+        """The temporal model's name or, on still images, the frame model's."""
+        return str(self.config["temporal" if "temporal" in self.keys else "relations"]["model"])
+
     def before(self, stage: Stage) -> list[StageFolder]:
         return list(self.folders.values())[: list(self.keys).index(stage)]
 

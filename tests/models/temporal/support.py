@@ -1,0 +1,37 @@
+"""Clips with their boxes and pair features, and small models that read them."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from horl_hpc.data.clip_examples import ClipExamples
+from horl_hpc.models.temporal import cnn_bilstm, sttran
+from tests.support import ANIMALS, random_graphs
+
+FEATURES = 6
+
+
+def tiny(kind, **changes):
+    """`sttran-visual` reads pair features."""
+    torch.manual_seed(0)
+    if kind == "cnn-bilstm":
+        settings = cnn_bilstm.Settings(**{"triplets": 6, "channels": 4, "bottleneck": 32, "hidden": 16} | changes)
+        return cnn_bilstm.build(settings, ANIMALS)
+    sizes = {"hidden": 16, "embedding": 4, "feedforward": 32, "heads": 2, "temporal_layers": 2, "dropout": 0.0}
+    return sttran.build(sttran.Settings(**sizes | changes), ANIMALS, FEATURES if kind == "sttran-visual" else 0)
+
+
+def videos(tracked=False):
+    """Scored clips of 9, 4 and 1 frames, and their truth."""
+    clips = random_graphs(3, frames=9, most_boxes=6, scored=True, tracked=tracked).take([*range(13), 18])
+    return clips, clips.with_pairs(clips.pairs, np.where(clips.predicates > 0.7, 1, np.nan).astype(np.float32))
+
+
+def batch_of(clips, truth):
+    """A pair's features follow from its scores, so they are the same in any batch."""
+    examples = ClipExamples(with_frames=True)
+    examples.add(clips, truth)
+    batch = examples.batch(np.arange(len(clips.video_names)), None)
+    features = batch.predicates[:, torch.arange(FEATURES) % batch.predicates.shape[1]].half()
+    return replace(batch, frames=replace(batch.frames, features=features))
