@@ -20,7 +20,7 @@ from horl_hpc.structures.vocabulary import Vocabulary
 MAX_BOXES_PER_FRAME = 1000
 MAX_FRAME_SIDE = 16384
 
-Origin = Callable[[int], str]  # where the frame in this row is annotated
+Origin = Callable[[np.integer], str]  # where the frame in this row is annotated
 
 
 def clean(dataset: DataSet, settings: DataSettings) -> DataSet:
@@ -48,7 +48,7 @@ def _clean_together(
     """In one set of array operations, since still images come as 100,000 videos."""
     annotated = Graphs.concat([video.truth for video in videos.values()])
 
-    def origin(row: int) -> str:
+    def origin(row: np.integer) -> str:
         return videos[annotated.videos[row]].origin(annotated.frames[row])
 
     _check(annotated, origin, vocabulary)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from horl_hpc.data.decoding import encode
 from horl_hpc.errors import InputError
@@ -70,7 +70,7 @@ class ImageFile(NamedTuple):
     def _decoding(self) -> Iterator[None]:
         try:
             yield
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise InputError(f"{self}: is no JPEG, PNG or GIF image. Replace it.") from None
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"{self}: cannot be decoded ({error}). Replace it.") from None

@@ -11,6 +11,7 @@ from horl_hpc.viz.style import INK, RULE, SOFT, STROKES, short
 Curve = Sequence[tuple[int, float]]  # steps and values
 SPLIT_COLOURS = {"train": "#0b6bb0", "validation": "#e08a00"}
 MOST_COLUMNS = 5
+MOST_VECTOR_DOTS = 2000  # a test split of still images would take megabytes
 
 
 def draw_losses(models: Mapping[str, Sequence[tuple[str, Curve]]]) -> Figure:
@@ -71,4 +72,6 @@ def draw_spread(recalls: Mapping[str, Sequence[float]], before: str, after: str,
             x[change == sign], y[change == sign], marker, markersize=4.5, markeredgewidth=0, alpha=0.7, color=colour
         )
     against.set(xlim=ends, ylim=ends, xlabel=short(before), ylabel=short(after), aspect="equal")
+    for line in (*spread.lines, *against.lines):
+        line.set_rasterized(line.get_marker() != "None" and len(x) > MOST_VECTOR_DOTS)
     return figure

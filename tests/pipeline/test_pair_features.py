@@ -64,14 +64,15 @@ def test_a_borrowed_pair_takes_the_features_of_the_pair_that_lent_its_scores():
 
 
 def test_sttran_trains_on_features_and_refuses_reused_clips_without_them(tmp_path):
-    horl = Horl(tmp_path)
-    horl("run", TINY, "--debug", "--until", "extract", ONE_CORE)
-    assert not list(tmp_path.rglob("*.hdf5"))
+    Horl(tmp_path)("run", TINY, "--debug", "--until", "temporal", ONE_CORE, STTRAN, *SMALL)
+    folders = find_run(tmp_path, "tiny-1").folders
+    for task in ("predcls", "sgcls", "sgdet"):
+        weights = read_weights(folders["temporal"].result / task / "best.safetensors")
+        assert weights["pairs.visual.2.weight"].shape == (8, 32)
+    assert "temporal" in keys(tmp_path, "reuse=tiny-1/extract", STTRAN)
+
+    manifest = folders["extract"].result / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"features": true', '"features": false'))
     with pytest.raises(InputError, match=r"clips of tiny-1 have none\. Set reuse=tiny-1/relations .*visual=false"):
         keys(tmp_path, "reuse=tiny-1/extract", STTRAN)
     assert "temporal" in keys(tmp_path, "reuse=tiny-1/extract", STTRAN, "temporal.visual=false")
-    horl("run", TINY, "--debug", "--until", "temporal", ONE_CORE, STTRAN, *SMALL)
-    folder = find_run(tmp_path, "tiny-2").folders["temporal"].result
-    for task in ("predcls", "sgcls", "sgdet"):
-        assert read_weights(folder / task / "best.safetensors")["pairs.visual.2.weight"].shape == (8, 32)
-    assert "temporal" in keys(tmp_path, "reuse=tiny-2/extract", STTRAN)

@@ -56,6 +56,7 @@ def test_there_is_no_temporal_stage_and_no_training_clip(out):
     run = find_run(out, "stills-1")
     assert list(run.keys) == ["prepare", "detector", "relations", "extract", "evaluate"]
     assert [shard.name for shard in run.folders["extract"].shards()] == ["test-000.h5", "validation-000.h5"]
+    assert not list(out.rglob("*.features.hdf5"))
     rows = json.loads(horl(out, "report", "stills-1", "--json").stdout)
     assert {(row["task"], row["model"]) for row in rows if row["task"]} == {
         (task, model) for task in ("predcls", "sgcls", "sgdet") for model in ("frequency", "reldn")

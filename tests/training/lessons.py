@@ -18,6 +18,7 @@ from horl_hpc.models.relations import reldn
 from horl_hpc.models.temporal import horl_linear
 from horl_hpc.structures.batches import Images
 from horl_hpc.training.loop import Lesson, Outputs, fit
+from tests.models.temporal.support import tiny
 from tests.support import ANIMALS, ROOT, random_graphs
 
 DETECTOR = DetectorSettings(
@@ -45,10 +46,12 @@ def build(kind):
             reldn.Settings(spatial_hidden=8), ANIMALS, torch.zeros(3, 3, 4), FasterRCNN.build(DETECTOR, 3)
         )
         return model, PairExamples(frames, None, ANIMALS, 64)
-    examples = ClipExamples()
+    examples = ClipExamples(with_frames=kind != "horl")
     for seed, (length, boxes) in enumerate([(3, 3), (5, 3), (2, 1), (4, 3), (6, 2), (1, 3), (3, 3)]):
         clip = random_graphs(seed, videos=1, frames=length, most_boxes=boxes, scored=True, tracked=True)
         examples.add(clip, replace(clip, predicates=np.where(clip.predicates > 0.6, np.float32(1), np.nan)))
+    if kind != "horl":
+        return tiny(kind), examples
     return horl_linear.build(horl_linear.Settings(bottleneck=8, hidden=4), ANIMALS), examples
 
 

@@ -57,7 +57,7 @@ def read(settings: Settings, scratch: Path) -> DataSet:
     entries = {split: _entries(description) for split, description in splits.items()}
     vocabulary = _vocabulary(splits["train"].parts["labelmap"], [e.label for own in entries.values() for e in own])
     dropped: Counter[tuple[Split, str]] = Counter()
-    videos = []
+    videos: list[Video] = []
     for split, own in entries.items():
         videos += _videos(_by_video(own, _has_videos(settings, splits)), split, vocabulary, dropped)
     return DataSet(vocabulary, videos, dropped=dropped, stills=not _has_videos(settings, splits))
@@ -87,12 +87,9 @@ def _entries(description: Description) -> list[_Entry]:
         list(_matching(parts[part], labels, keep_values=part != "img")) if part in parts else [None] * len(labels)
         for part in ("hw", "predictedbbox", "img")
     )
-    return [
-        _Entry(
-            labels[row], sizes[row], detections[row], (own := images[row]) and ImageFile(str(parts["img"]), own.offset)
-        )
-        for row in (_listed(parts["linelist"], len(labels)) if "linelist" in parts else range(len(labels)))
-    ]
+    files = [ImageFile(str(parts["img"]), row.offset) if row else None for row in images]
+    rows = _listed(parts["linelist"], len(labels)) if "linelist" in parts else range(len(labels))
+    return [_Entry(labels[row], sizes[row], detections[row], files[row]) for row in rows]
 
 
 def _matching(file: Path, labels: list[Row], *, keep_values: bool) -> Iterator[Row]:

@@ -36,7 +36,7 @@ def read(settings: Settings, scratch: Path) -> DataSet:
     for name in (name for name in NEEDED if name not in records):
         raise InputError(f"{settings.root}: has no {name}. {LAYOUT}")
     with reading(f"{places['objects.json']} or predicates.json"):
-        vocabulary = Vocabulary(*(tuple(map(str, records[name])) for name in NEEDED[:2]))
+        vocabulary = Vocabulary(tuple(map(str, records["objects.json"])), tuple(map(str, records["predicates.json"])))
     images, videos = ImageFolders(settings.root, IMAGE_FOLDERS), []
     dropped: Counter[tuple[Split, str]] = Counter()
     for split in SPLITS:

@@ -38,7 +38,8 @@ def sample(tmp_path_factory):
         shutil.copyfile(file, root / file.name)
     with h5py.File(root / "mini_VG-SGG.h5", "r+") as file:
         file["split"][:700] = 0
-        return read(root), {name: file[name][()] for name in file}, root
+        tables = {name: file[name][()] for name in file}
+    return read(root), tables, root
 
 
 def test_real_images_agree_with_a_plain_reading(sample):

@@ -12,7 +12,7 @@ FILES = ("training/0009/11566930393", "training/0001/2793806282", "validation/00
 
 
 def settings(root):
-    return vidor.Settings(format="vidor", root=root)
+    return vidor.Settings(format="vidor", root=root, stride=45)
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_real_videos_agree_with_a_plain_reading(root, zipped):
     videos, unseen = {video.name: video for video in dataset.videos}, 0
     for name, split in zip(FILES, ("train", "train", "test"), strict=True):
         record = json.loads((root / f"{name}.json").read_text())
-        video, sampled = videos[record["video_id"]], range(0, record["frame_count"], 30)
+        video, sampled = videos[record["video_id"]], range(0, record["frame_count"], 45)
         held = [
             {
                 (f, r["subject_tid"], r["predicate"], r["object_tid"])

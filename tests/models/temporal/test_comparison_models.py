@@ -28,8 +28,8 @@ def test_it_overfits_a_tiny_set(kind):
     clips = video_of([frame(time, [(0, name, 1, 0.5) for name in ANIMALS.predicates]) for time in range(5)], ANIMALS)
     truth = video_of([frame(time, [(0, ANIMALS.predicates[p], 1)]) for time, p in enumerate(answers)], ANIMALS)
     model, batch = tiny(kind), batch_of(clips, truth)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    for _ in range(120):
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.004)
+    for _ in range(200):
         optimizer.zero_grad()
         sum(model.losses(batch).values()).sum().backward()
         optimizer.step()
