@@ -12,7 +12,7 @@ import numpy as np
 from horl_hpc.evaluation.selection import UNCONSTRAINED, Protocol, Quota, select
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.matching import matching_pairs
-from horl_hpc.structures.ragged import Doubles, Ints, join, ranks_within
+from horl_hpc.structures.ragged import Doubles, Floats, Ints, join, ranks_within, spans
 
 MISSED = np.iinfo(np.int64).max
 SELECTION_KS = (10, 20, 50)
@@ -163,7 +163,8 @@ def box_products(predicted: Graphs) -> Doubles:
 
 def candidate_ranks(predicted: Graphs, pairs: Ints, predicates: Ints) -> Ints:
     """How many candidates of its frame come before each given one. `pairs` ascends."""
-    width, pair_scores = predicted.predicates.shape[1], box_products(predicted)
+    scores, predicates = _packed(predicted, pairs, predicates)
+    width, pair_scores = scores.shape[1], box_products(predicted)
     frames = predicted.pair_frames[pairs]
     first_pairs = predicted.pair_offsets[frames]
     pair_counts = predicted.pair_offsets[frames + 1] - first_pairs
@@ -175,9 +176,23 @@ def candidate_ranks(predicted: Graphs, pairs: Ints, predicates: Ints) -> Ints:
         for chunk in np.split(alike, range(step, len(alike), step)):
             starts, block_rows = np.unique(first_pairs[chunk], return_inverse=True)
             rows = starts[:, None] + np.arange(count)
-            block = (pair_scores[rows][..., None] * predicted.predicates[rows]).reshape(len(starts), -1)
+            block = (pair_scores[rows][..., None] * scores[rows]).reshape(len(starts), -1)
             rivals = block[block_rows]
             own = block[block_rows, positions[chunk]][:, None]
             earlier = np.arange(count * width) < positions[chunk, None]
             ranks[chunk] = np.count_nonzero((rivals > own) | ((rivals == own) & earlier), axis=1)
     return ranks
+
+
+def _packed(predicted: Graphs, pairs: Ints, predicates: Ints) -> tuple[Floats, Ints]:
+    """Where every pair lists few predicates, their scores moved to the left, and the given ones' new columns."""
+    listed = predicted.listed
+    if 4 * np.count_nonzero(listed) >= listed.size:
+        return predicted.predicates, predicates
+    cells, width = np.flatnonzero(listed), listed.shape[1]
+    rows = cells // width
+    counts = np.bincount(rows, minlength=len(listed))
+    columns = spans(np.zeros_like(counts), counts)
+    scores = np.full((len(listed), counts.max()), np.nan, dtype=np.float32)
+    scores[rows, columns] = predicted.predicates.ravel()[cells]
+    return scores, columns[np.searchsorted(cells, pairs * width + predicates)]

@@ -34,11 +34,12 @@ def build_tables(methods: Sequence[Method], split: Split, wanted: Wanted, interv
     tables: dict[tuple[int, int, int], Table] = {}
     for method in methods:
         config, blank, lines = method.runs[0].config, _blank_line(method, split), {}
+        videos = method.runs[0].folders["prepare"].summary()["metrics"][f"{split}/videos"]
         for measure in wanted.measures(method):
             place = truths.index(method.truth), PROTOCOLS.index(measure.protocol), list(METRICS).index(measure.metric)
             if place not in lines:
                 filters = {str(task): results.filters_of(config, task) for task in TASKS}
-                table = Table(config["data"]["format"], split, measure.protocol, measure.metric, filters)
+                table = Table(config["data"]["format"], split, measure.protocol, measure.metric, filters, [], videos)
                 lines[place] = replace(blank, cells={})
                 tables.setdefault(place, table).lines.append(lines[place])
             cell = _cell([value for value, _ in method.measured(measure)])

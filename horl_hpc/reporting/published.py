@@ -12,6 +12,7 @@ NOTES = Source("third-party notes on the papers", True)
 OED = Source("OED's README", False, "Its evaluator uses plain IoU, and suppresses near-duplicate triplets in SGDet.")
 TRACE = Source("TRACE's README", False)
 
+FEWEST_TEST_VIDEOS = 1700  # 1,737 pass STTran's filters
 UNFILTERED: dict[str, dict[str, Any]] = {task: {} for task in TASKS}
 STTRAN_FILTERS = {str(task): {"min_frames": 3} | ({} if task == "predcls" else {"min_box_side": 16}) for task in TASKS}
 
@@ -141,7 +142,9 @@ def with_published(table: Table) -> Table:
         for figures in setting.figures
         if (line := _line(table, setting, figures)).cells
     ]
-    return replace(table, lines=[*table.lines, *lines])
+    partial = lines and table.videos is not None and table.videos < FEWEST_TEST_VIDEOS
+    warning = f"Not comparable: measured on only {table.videos} of the test videos." if partial else ""
+    return replace(table, lines=[*table.lines, *lines], warning=warning)
 
 
 def _line(table: Table, setting: Setting, figures: Figures) -> Line:

@@ -65,6 +65,8 @@ class Table:
     metric: str
     filters: dict[str, dict[str, Any]]  # for each task
     lines: list[Line] = field(default_factory=list)
+    videos: int | None = None  # in the split, before any task's own filter
+    warning: str = ""
 
     @property
     def tasks(self) -> dict[str, list[int]]:
@@ -104,7 +106,7 @@ class Table:
         for source in dict.fromkeys(line.source for line in self.lines if line.source):
             methods = ", ".join(dict.fromkeys(line.method for line in self.lines if line.source == source))
             notes.append(f"{methods}: {source.mark}, from {source.name}; not reproduced here. {source.remark}".strip())
-        return notes
+        return [*notes, self.warning] if self.warning else notes
 
     def is_best(self, line: Line, column: Column) -> bool:
         """Among the measured lines, as printed. Nothing is best where all are equal."""

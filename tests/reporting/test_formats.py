@@ -85,3 +85,8 @@ def test_published_figures_stand_only_under_their_own_conditions():
 def test_predcls_with_the_small_box_filter_gets_no_published_figure():
     table = table_of(["ours"], "sttran-with", dict.fromkeys(STTRAN_FILTERS, STTRAN_FILTERS["sgdet"]))
     assert {task for cells in published(table).values() for task, _ in cells} == {"sgcls", "sgdet"}
+
+
+@pytest.mark.parametrize(("videos", "warned"), [(2, True), (1737, False)])
+def test_a_part_of_the_test_split_is_called_not_comparable(videos, warned):
+    assert ("Not comparable" in markdown([with_published(replace(table_of(["ours"]), videos=videos))])) == warned
