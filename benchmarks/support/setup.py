@@ -15,7 +15,7 @@ CPU_FRAMES = ("detector.short_side=300", "detector.long_side=500")
 TINY_DETECTOR = (
     *("detector.backbone=resnet18", "detector.channels=16", "detector.hidden=16", "detector.short_side=54"),
     *("detector.long_side=96", "detector.train_proposals=40", "detector.test_proposals=40"),
-    *("detector.regions_per_image=16", "detector.anchors_per_image=16"),
+    *("detector.regions_per_image=32", "detector.anchors_per_image=16"),
 )
 
 
