@@ -23,4 +23,5 @@ format: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --editable '.[dev]'
+	$(BIN)/python -m pip install --no-deps sgbench  # a benchmark's peer, which would hold numpy back
 	touch $@

@@ -15,4 +15,4 @@ relations:
 
 temporal:
   model: horl-linear
-  train: {epochs: 5}
+  train: {epochs: 5, batch_size: 32}

@@ -58,7 +58,7 @@ class Submission:
         executor = submitit.SlurmExecutor(self.folder, python=self._python)
         executor.update_parameters(**self._parameters(dependencies))
         # Another job's variables must not reach this one, but those that name the cluster or the user's defaults must.
-        defaults = [f"SBATCH_{flag.upper()}" for flag in USER_DEFAULTS if flag not in self.resources.sbatch]
+        defaults = [f"SBATCH_{flag.upper()}" for flag in USER_DEFAULTS if self.resources.sbatch.get(flag) is None]
         inherited = {
             name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER", *defaults) if name in os.environ
         }

@@ -99,6 +99,8 @@ def _failed(job: Job, site: Site, error: Exception) -> int:
         return 0  # another element of the array has finished the stage, and cleared its inputs away
     expected = isinstance(error, HorlError)
     message = str(error) if expected else "".join(traceback.format_exception_only(error)).strip()
+    if not expected and "Traceback" in message:  # as from a loader's worker, whose own error comes last
+        message = message.splitlines()[-1]
     details = message if expected else "".join(traceback.format_exception(error))
     status = error.exit_code if isinstance(error, HorlError) else 1
     if site.scheduler != "local":  # `horl run` shows a local stage's message itself
