@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -114,6 +115,20 @@ def test_clean_shows_first_and_spares_what_other_runs_use(copy):
     assert [(row["run"], row["state"]) for row in copy.json("status")] == [("tiny-2", "done")] * 6
 
 
+def test_cleaning_a_sweep_spares_the_run_that_it_included_and_the_users_files(copy):
+    (copy.out / "code" / "mine").mkdir()
+    assert "tiny-1" in copy("sweep", *LONGER, "temporal.model=horl-linear,smoothing").stdout
+    copy("clean", "tiny-sweep-1", "--yes")
+    assert [(row["run"], row["state"]) for row in copy.json("status")] == [("tiny-1", "done")] * 6
+    assert [(copy.out / name).exists() for name in ("code/mine", "tiny-sweep-1")] == [True, False]
+
+
+def test_ranks_that_cannot_meet_say_why(copy):
+    copy.environment["GLOO_SOCKET_IFNAME"] = "nosuch0"
+    two_ranks = ["site.device=cpu", "site.stages.temporal.gpus_per_node=2"]
+    assert "nosuch0" in copy("run", *LONGER, "temporal.model=smoothing", *two_ranks, expect=1).stderr
+
+
 def test_ctrl_c_a_kill_a_cancel_and_a_full_disk_lose_nothing(finished, tmp_path):
     horl = Horl(tmp_path)
     horl("run", *LONGER, "--until", "prepare")
@@ -178,9 +193,10 @@ def test_debug_stays_in_this_process_and_shows_bars_on_a_terminal(tmp_path):
     with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=ENVIRONMENT | {"TERM": "xterm"}) as process:
         os.close(terminal)
         shown = b""
-        with pytest.raises(OSError, match="Input/output"), open(screen, "rb", buffering=0) as opened:  # noqa: PT012
-            while True:
-                shown += opened.read(4096)
+        with suppress(OSError):  # which is how a terminal says that its other end has closed
+            while text := os.read(screen, 4096):
+                shown += text
+        os.close(screen)
     assert process.returncode == 0
     assert "━" in shown.decode()
     assert set(horl.states()) == {"done"}
