@@ -61,3 +61,24 @@ def test_the_trials_of_a_shipped_sweep_are_valid_and_distinct(name, tmp_path):
     loader = Loader("demo", shared, tmp_path)
     experiments = [loader.experiment([layer for _, layer in own.values()]) for own in variations]
     assert len({experiment.model_dump_json() for experiment in experiments}) == len(variations) > 1
+
+
+def test_cases_keep_their_values_together_and_yield_to_the_command_line(tmp_path):
+    file = tmp_path / "cases.yaml"
+    file.write_text("grid: {seed: [0, 1]}\ncases:\n- &first {a.x: 1, b: [2]}\n- {<<: *first, a.x: null}\n")
+    assert trials(file=file) == [{"a.x": x, "b": [2], "seed": seed} for x in (1, None) for seed in (0, 1)]
+    assert trials("seed=3", "b=5", file=file) == [{"a.x": 1}, {"a.x": None}]
+    for text, message in (("cases: [{a: 1}, {b: 1}]", "same keys"), ("{cases: [{a: 1}], grid: {a: [2]}}", "Keep one")):
+        file.write_text(text)
+        with pytest.raises(InputError, match=message):
+            trials(file=file)
+
+
+@pytest.mark.parametrize(
+    ("config", "file", "count"),
+    [("action_genome_thesis", "thesis", 10), ("gecf_vg150", "gecf_ablations", 4), ("vidvrd", "models", 27)],
+)
+def test_the_shipped_studies_are_distinct_valid_experiments(config, file, count):
+    shared, own = expand(["data.root=/data"], file)
+    loader = Loader(config, shared, ROOT)
+    assert len({loader.experiment([layer for _, layer in trial.values()]) for trial in own}) == count

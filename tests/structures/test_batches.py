@@ -26,3 +26,13 @@ def test_moving_a_batch_reaches_nested_tensors():
     assert moved.images.pixels.is_meta
     assert moved.tasks[0].pairs.is_meta
     assert (moved.images.canvas, moved.tasks[0].images) == ((32, 64), None)
+
+
+def test_parts_are_whole_frames_within_the_limit_and_add_up_to_the_batch():
+    batch = FrameBatch.of(random_graphs(0, videos=2, frames=6, scored=True))
+    parts = list(batch.parts(8))
+    assert len(parts) > 2
+    assert all(len(part.pairs) <= 8 or len(part.pair_frames.unique()) == 1 for part in parts)
+    assert sum(len(part.box_frames.unique()) for part in parts) == len(batch.box_frames.unique())
+    assert torch.equal(torch.cat([part.boxes[part.pairs] for part in parts]), batch.boxes[batch.pairs])
+    assert torch.equal(torch.cat([part.pair_frames for part in parts]), batch.pair_frames)

@@ -16,10 +16,12 @@ from horl_hpc.distributed.world import join_world
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations import reldn
 from horl_hpc.models.temporal import horl_linear
+from horl_hpc.pipeline.mapped_model import model_module
 from horl_hpc.structures.batches import Images
 from horl_hpc.training.loop import Lesson, Outputs, fit
 from tests.support import ANIMALS, ROOT, random_graphs
 
+CONTEXT_MODELS = ("gecf", "graph-rcnn", "imp", "motifs")
 DETECTOR = DetectorSettings(
     backbone="resnet18", weights=None, width=8, channels=8, hidden=16, short_side=48, long_side=64,
     smallest_anchor=8, anchors_per_image=16, regions_per_image=8, train_proposals=16, test_proposals=8,
@@ -44,6 +46,11 @@ def build(kind):
         model = reldn.build(
             reldn.Settings(spatial_hidden=8), ANIMALS, torch.zeros(3, 3, 4), FasterRCNN.build(DETECTOR, 3)
         )
+        return model, PairExamples(frames, None, ANIMALS, 64)
+    if kind in CONTEXT_MODELS:
+        module = model_module(kind)
+        settings = module.Settings(word_size=4, hidden=4)
+        model = module.build(settings, ANIMALS, torch.zeros(3, 3, 4), FasterRCNN.build(DETECTOR, 3))
         return model, PairExamples(frames, None, ANIMALS, 64)
     examples = ClipExamples()
     for seed, (length, boxes) in enumerate([(3, 3), (5, 3), (2, 1), (4, 3), (6, 2), (1, 3), (3, 3)]):

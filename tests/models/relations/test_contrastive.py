@@ -54,3 +54,11 @@ def test_a_term_of_weight_zero_is_left_out():
     graphs, logits = case(0)
     losses = contrastive_losses(logits, FrameBatch.of(graphs), classes=3, margin=0.2, weights=(1, 0, 0.1))
     assert set(losses) == {"contrastive", "contrastive_by_predicate"}
+
+
+def test_under_softmax_a_pairs_affinity_is_one_minus_its_background():
+    graphs, logits = case(0)
+    batch, options = FrameBatch.of(graphs), {"classes": 3, "margin": 0.2, "weights": (1, 0.5, 0)}
+    background = 1 / (1 + logits.exp().sum(dim=1, keepdim=True))
+    expected = contrastive_losses((1 - background).logit().expand_as(logits), batch, **options)
+    assert_close(contrastive_losses(logits, batch, single_label=True, **options), expected)

@@ -1,0 +1,60 @@
+"""Small frame models, and frames for them."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from horl_hpc.pipeline.mapped_model import model_module
+from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.matching import candidate_pairs
+from tests.models.support import random_images, tiny_detector
+from tests.support import ANIMALS, random_graphs
+
+SMALL = {
+    "gecf": {"word_size": 6, "hidden": 16, "fused": 16, "pair_width": 32},
+    "graph-rcnn": {"word_size": 6, "hidden": 32},
+    "imp": {"word_size": 6, "hidden": 32},
+    "motifs": {"word_size": 6, "hidden": 8, "pair_width": 32},
+    "reldn": {"spatial_hidden": 32},
+}
+PRIOR = torch.randn(3, 3, 4, generator=torch.Generator().manual_seed(0))
+
+
+def all_pairs(graphs):
+    """With random true predicates, and boxes off their grid, so that no two tie."""
+    rng, pairs = np.random.default_rng(0), candidate_pairs(graphs, ANIMALS)
+    graphs = replace(graphs, boxes=graphs.boxes + rng.random(graphs.boxes.shape, dtype=np.float32))
+    return graphs.with_pairs(pairs, np.where(rng.random((len(pairs), 4)) < 0.3, np.float32(1), np.nan))
+
+
+GRAPHS = all_pairs(random_graphs(0, videos=1, frames=5))
+IMAGES = random_images(GRAPHS.sizes)
+BATCH = FrameBatch.of(GRAPHS, IMAGES)
+CROWDED = FrameBatch.of(GRAPHS.take([np.diff(GRAPHS.box_offsets).argmax()]))  # one frame, without pixels
+
+
+def untrained(name, pixels=True, **settings):
+    detector, module = tiny_detector() if pixels else None, model_module(name)
+    torch.manual_seed(0)
+    return module.build(module.Settings(**SMALL[name] | settings), ANIMALS, PRIOR, detector)
+
+
+def trained(name, pixels=True, **settings):
+    """No layer is silent any more."""
+    model = untrained(name, pixels, **settings)
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    return model
+
+
+@torch.no_grad()
+def scores_of(model, batch=BATCH):
+    return model.scores(batch, model.look(batch.images))
+
+
+def read_left_to_right(lstm, boxes):
+    """A `BiLSTM`'s states for the boxes of CROWDED, from its two LSTMs directly."""
+    order = (CROWDED.boxes[:, 0] + CROWDED.boxes[:, 2]).argsort()
+    ahead, behind = lstm.forwards(boxes[order])[0], lstm.backwards(boxes[order].flip(0))[0].flip(0)
+    return torch.cat([ahead, behind], dim=1)[order.argsort()]

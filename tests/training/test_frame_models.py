@@ -1,0 +1,16 @@
+import torch
+from safetensors.torch import load_file
+
+from tests.training.lessons import CONTEXT_MODELS, build, train_on
+
+
+def test_context_models_reach_the_same_weights_on_one_rank_and_on_two_under_ddp_and_zero3(tmp_path):
+    def case(kind, name, strategy):
+        return tmp_path / f"{kind}-{name}", kind, {"strategy": strategy, "epochs": 1}
+
+    train_on(2, [case(kind, strategy, strategy) for kind in CONTEXT_MODELS for strategy in ("ddp", "zero3")])
+    train_on(1, [case(kind, "alone", "ddp") for kind in CONTEXT_MODELS])
+    for kind in CONTEXT_MODELS:
+        alone, *others = (load_file(tmp_path / f"{kind}-{x}" / "best.safetensors") for x in ("alone", "ddp", "zero3"))
+        assert max((alone[name] - start).abs().max() for name, start in build(kind)[0].state_dict().items()) > 1e-3
+        torch.testing.assert_close(others, [alone, alone], atol=2e-6, rtol=1e-5)
