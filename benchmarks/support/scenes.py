@@ -53,6 +53,25 @@ def true_graphs(lengths: Ints, rng: np.random.Generator, stride: int = 30) -> Gr
     return graphs
 
 
+def crowd(videos: int, length: int, boxes: int, vocabulary: Vocabulary, rng: np.random.Generator) -> Graphs:
+    """Frames with this many boxes each, the first of class 0, and a relation for every two boxes."""
+    frames = true_graphs(np.full(videos, length), rng)
+    frames = replace(frames, predicates=np.empty((0, len(vocabulary.predicates)), dtype=np.float32))
+    box_frames, casts = (
+        np.repeat(np.arange(len(frames)), boxes),
+        rng.integers(1, len(vocabulary.objects), (videos, boxes)),
+    )
+    casts[:, 0] = 0
+    places, scores = _random_boxes(len(box_frames), rng), np.ones(len(box_frames), dtype=np.float32)
+    graphs = frames.with_boxes(box_frames, places, casts[frames.frame_videos].ravel(), scores)
+    pairs = candidate_pairs(graphs, vocabulary)
+    graphs = graphs.with_pairs(pairs[ranks_within(box_frames[pairs[:, 0]], rng.random(len(pairs))) < boxes // 2])
+    graphs.predicates[
+        np.arange(len(graphs.pairs)), rng.integers(len(vocabulary.predicates), size=len(graphs.pairs))
+    ] = 1
+    return graphs
+
+
 def classified(truth: Graphs, rng: np.random.Generator) -> Graphs:
     """The true boxes, a fifth of the objects under a random label."""
     wrong = (truth.labels > 0) & (rng.random(len(truth.labels)) < 0.2)
@@ -70,9 +89,15 @@ def detected(truth: Graphs, false_boxes: float, rng: np.random.Generator) -> Gra
     return replace(found, boxes=_nudged(found.boxes, rng)).add_boxes(false)[0]
 
 
-def scored(boxes: Graphs, truth: Graphs, rng: np.random.Generator) -> Graphs:
+def scored(
+    boxes: Graphs,
+    truth: Graphs,
+    rng: np.random.Generator,
+    vocabulary: Vocabulary = VOCABULARY,
+    limit: int | None = None,
+) -> Graphs:
     """Every pair of the boxes, with noisy scores that lean to the truth and err independently in each frame."""
-    graphs = boxes.with_pairs(candidate_pairs(boxes, VOCABULARY))
+    graphs = boxes.with_pairs(candidate_pairs(boxes, vocabulary, limit))
     logits = 1.5 * rng.standard_normal(graphs.predicates.shape, dtype=np.float32) - 3
     true_pairs, pairs = matching_pairs(truth, graphs)
     logits[pairs] += 3 * truth.listed[true_pairs]

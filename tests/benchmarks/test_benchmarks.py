@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from horl_hpc.config.names import PROTOCOLS
+from horl_hpc.pipeline.registry import FRAME_MODELS, TEMPORAL_MODELS
 from tests.support import ROOT
 
 ON_ONE_CORE = ("prepare", "loader", "detector", "relations", "extract", "temporal")
@@ -63,3 +64,16 @@ def test_the_rehearsal_reports_the_recall_that_a_plain_loop_finds():
     assert_is_a_comparison(record)
     assert_is_a_comparison(record["more"]["two_ranks"])
     assert record["more"]["frames"] > record["more"]["tenth"]["frames"]
+
+
+def test_every_model_in_the_registry_is_timed():
+    record = run("models")["models"]
+    assert_is_a_comparison(record)
+    timed = record["more"]["vg150, 64 boxes"]
+    assert timed.keys() == FRAME_MODELS.keys() | TEMPORAL_MODELS.keys()
+    assert timed.keys() - {name for name in timed if "training" in timed[name]} == {
+        "frequency",
+        "smoothing",
+        "vg-mapping",
+    }
+    assert timed["reldn"]["training"]["peak_mb"] > timed["frequency"]["inference"]["peak_mb"] > 0
