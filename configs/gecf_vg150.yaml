@@ -1,28 +1,23 @@
 # GECF with its paper's settings. Give data.root and, for GloVe, relations.word_vectors on the command line.
-# The paper does not give the lines marked "ours".
-data:
-  format: vg150
+# The paper does not give the lines marked "ours", nor the numbers of detections and pairs that vg150 sets.
+extends: vg150
 
 detector:
   backbone: vgg16
-  weights: imagenet
   channels: 512
   hidden: 4096
   short_side: 592
   long_side: 592
   square: true
-  max_detections: 64  # ours
   train: {epochs: 12, batch_size: 16, lr: 0.005}  # ours
 
 relations:
   model: gecf
-  activation: softmax
   prior: false  # the paper mentions none
   backbone: coupled
   hidden: 256  # ours
   fused: 256
   pair_width: 4096
-  train_pairs: 256  # ours
   train:
     optimizer: sgd
     batch_size: 1
@@ -32,9 +27,5 @@ relations:
     schedule: step  # ours
     warmup: 0.01  # ours
 
-extract:
-  max_pairs: 512  # ours
-
 evaluate:
   protocols: [vg-with]
-  k: [20, 50, 100]

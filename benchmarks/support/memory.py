@@ -1,5 +1,6 @@
 """The most memory that tensors take during some work, beyond what they took before it."""
 
+import os
 from collections.abc import Callable
 from itertools import accumulate
 
@@ -15,6 +16,7 @@ def peak_megabytes(work: Callable[[], object], setup: Setup) -> float:
         before = torch.cuda.memory_allocated()
         work()
         return (torch.cuda.max_memory_allocated() - before) / 1e6
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints each start and stop
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiled:
         work()
     events = [event for event in profiled.profiler.kineto_results.events() if event.name() == "[memory]"]

@@ -36,7 +36,7 @@ def find_source(settings: Settings, out: Path) -> Run:
         if not runs:
             raise InputError(
                 f"relations.model=vg-mapping needs a frame model that was trained on VG150, and {out} holds none. "
-                "Train one with `horl run gecf_vg150 data.root=... --until relations`, or name a run as "
+                "Train one with `horl run vg150 data.root=... --until relations`, or name a run as "
                 "relations.source."
             )
         return runs[-1]

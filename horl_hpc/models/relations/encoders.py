@@ -17,7 +17,7 @@ PLACE_WIDTH = 128
 
 class ContextSettings(WordSettings):
     hidden: Count = 128
-    train: Train = Train(epochs=8, batch_size=32, lr=2e-3, weight_decay=0.3)
+    train: Train = Train(epochs=4, batch_size=32, lr=2e-3, weight_decay=0.3)
 
 
 class BoxEncoder(nn.Module):
