@@ -17,5 +17,5 @@ extract:
   max_pairs: 512
 
 evaluate:
-  protocols: [vg-with, vg-no]
+  protocols: [unconstrained, vg-with, vg-no]
   k: [20, 50, 100]

@@ -12,5 +12,5 @@ relations:
   train: {epochs: 8, batch_size: 32, lr: 0.001}
 
 evaluate:
-  protocols: [vg-with, vg-no]
+  protocols: [unconstrained, vg-with, vg-no]
   k: [20, 50, 100]

@@ -52,7 +52,7 @@ class RegionFeatures(nn.Module):
         """(N, width) and (P, width)"""
         pyramid, scales = sight
         boxes, pairs, rows = batch.boxes * scales[batch.box_frames], batch.pairs, None
-        if not self.training:  # a pair shares its union with its reverse; training samples too few to gain by it
+        if not torch.is_grad_enabled():  # a pair and its reverse share a union; training samples too few to gain
             keys, rows = (pairs.amin(dim=1) * len(boxes) + pairs.amax(dim=1)).unique(return_inverse=True)
             pairs = torch.stack([keys // len(boxes), keys % len(boxes)], dim=1)
         regions = torch.cat([boxes, unions(*boxes[pairs].unbind(dim=1))])
