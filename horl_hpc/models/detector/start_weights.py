@@ -14,7 +14,7 @@ from horl_hpc.storage.weights import load_weights, read_weights
 
 NAMED_SOURCES = ("imagenet", "torchvision", "torchvision-coco")
 PREDICTOR = "roi_heads.box_predictor."
-CLASSIFIERS = ("fc.", "classifier.", "pre_logits.", "head.")  # of ImageNet, in ResNet and in both layouts of VGG
+CLASSIFIERS = ("fc.", "classifier.", "pre_logits.", "head.fc.")  # of ImageNet, in ResNet and in both layouts of VGG
 OLD_NAMES = {  # as in torchvision's published COCO weights
     r"(fpn\.\w+_blocks\.\d)\.(weight|bias)": r"\1.0.\2",
     r"(rpn\.head\.conv)\.(weight|bias)": r"\1.0.0.\2",
