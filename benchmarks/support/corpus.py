@@ -12,6 +12,7 @@ from benchmarks.support.scenes import true_graphs
 from benchmarks.support.setup import Setup
 from horl_hpc.distributed.placement import Placement
 from horl_hpc.distributed.world import World
+from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.stages import prepare
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.stage_folder import StageFolder
@@ -42,7 +43,7 @@ class Corpus:
             for encoding in ("jpeg", "png")
         }
         self._inputs = setup.scratch / "inputs"
-        prepare.stage_in(self._experiments["jpeg"], self._inputs)
+        prepare.stage_in(Intake(self._experiments["jpeg"], self._inputs, setup.scratch, self._inputs))
 
     def prepare(self, encoding: str = "jpeg") -> StageFolder:
         """Run the stage's job, in a fresh folder."""

@@ -69,8 +69,8 @@ def _print_submitted(plan: Plan) -> None:
 def _rehearse(plan: Plan) -> None:
     observer = Observer(patient=True)
     folders = to_submit(plan, observer) if plan.site.scheduler == "slurm" else plan.missing
-    for folder in (folder for folder in folders if folder.stage == "prepare"):
-        with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
+        for folder in (folder for folder in folders if folder.stage != "detector"):  # which would download weights
             plan.stage_in(folder, Path(scratch))
     click.echo(f"{_name(plan)}{f', {len(plan.runs)} trials' if plan.sweep else ''}, on {plan.site.scheduler}:")
     for folder in plan.folders:

@@ -16,6 +16,7 @@ from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import STAGES, Stage
 from horl_hpc.config.site import Site
 from horl_hpc.pipeline import code
+from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.jobs import Job
 from horl_hpc.pipeline.keys import KeyMaker
 from horl_hpc.pipeline.registry import stage_module
@@ -61,10 +62,14 @@ class Plan:
         job = self.job(folder)
         job.attempt.claim(run=job.run.name, code=code.describe(), **details)
 
-    def stage_in(self, folder: StageFolder, inputs: Path) -> None:
-        """Check and fetch what the stage needs from outside."""
+    def stage_in(self, folder: StageFolder, scratch: Path | None = None) -> None:
+        """Check and fetch what the stage needs from outside. With `scratch`, write there in place of `out`."""
         if stage_in := getattr(stage_module(folder.stage), "stage_in", None):
-            stage_in(self._owners[folder][1], inputs)
+            run, experiment = self._owners[folder]
+            prepare = run.folders["prepare"]
+            staged = replace(prepare, out=scratch or self.out).inputs
+            prepared = prepare.result if prepare.done else staged if staged.exists() else prepare.inputs
+            stage_in(Intake(experiment, replace(folder, out=scratch or self.out).inputs, self.out, prepared))
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -87,7 +92,7 @@ class Plan:
         try:
             for folder in folders:
                 fresh += [] if folder.read("job") else [folder]
-                self.stage_in(folder, folder.inputs)
+                self.stage_in(folder)
         except BaseException:
             for folder in fresh:
                 shutil.rmtree(folder.inputs, ignore_errors=True)

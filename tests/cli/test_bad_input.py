@@ -28,6 +28,7 @@ PRETRAINED = ["detector.width=64", "data.train_videos=2"]
         (["run", "demo", 'site.sbatch.comment="a\\nb"'], "one line of text"),
         (["run", "demo", "site.tracking_uri=http://me:secret@127.0.0.1"], "MLFLOW_TRACKING_USERNAME"),
         (["run", "demo", "site.device=cuda", "site.stages.default.gpus_per_node=99"], "GPUs"),
+        (["run", TINY, "evaluate.protocols=[sttran-with]", "--dry-run"], "evaluate.protocols"),
         (["run", "demo", "reuse=demo-1/detector"], "holds no runs"),
         (["sweep", "demo"], "nothing to sweep"),
         (["sweep", "demo", "temporal.hidden=8,-1"], "temporal.hidden is -1"),

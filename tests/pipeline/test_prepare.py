@@ -7,6 +7,7 @@ from horl_hpc.distributed.placement import Placement
 from horl_hpc.distributed.world import World
 from horl_hpc.errors import HorlError, InputError
 from horl_hpc.pipeline.experiments import build_experiment
+from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.stages import prepare
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.shards import ImageReader, read_graphs, table_names
@@ -22,7 +23,7 @@ class Job:
         data = {"format": "jsonl", "root": root} | data
         self.experiment = build_experiment({"name": "test", "seed": seed, "data": data})
         self.folder = StageFolder(out, "prepare", "key")
-        prepare.stage_in(self.experiment, self.folder.inputs)
+        prepare.stage_in(Intake(self.experiment, self.folder.inputs, out, self.folder.inputs))
 
     def run(self, **place):
         prepare.run(Work(self.experiment, self.folder, {}, Placement(**place), World()))

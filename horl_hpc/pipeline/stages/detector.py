@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import HELD_OUT_SPLITS
 from horl_hpc.data.frame_examples import DetectorExamples
 from horl_hpc.data.frames import Frames
@@ -13,6 +12,7 @@ from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.average_precision import ap50
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.detector.start_weights import fetch, start_from
+from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import progress
 from horl_hpc.storage.shards import read_graphs, write_shard
@@ -27,12 +27,12 @@ START = "start.safetensors"
 COMPILED = "compiled"  # among the inputs, which outlast a requeue and go when the stage is done
 
 
-def stage_in(experiment: Experiment, inputs: Path) -> None:
-    settings = experiment.detector
+def stage_in(intake: Intake) -> None:
+    settings = intake.experiment.detector
     if settings.weights is not None:
         weights = fetch(settings)
         start_from(FasterRCNN.build(settings, classes=1), weights, settings.weights)
-        save_weights(inputs / START, weights)
+        save_weights(intake.inputs / START, weights)
 
 
 def run(work: Work) -> None:

@@ -1,31 +1,28 @@
 """Recall of the frequency prior, the frame model and the temporal model, on validation and test videos."""
 
 from itertools import product
-from pathlib import Path
 
 import msgspec
 
-from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import HELD_OUT_SPLITS
 from horl_hpc.errors import InputError
-from horl_hpc.evaluation.protocols import GROUPED_PROTOCOLS, protocol_named
+from horl_hpc.evaluation.protocols import protocol_named
 from horl_hpc.evaluation.recall import find_hits_under
 from horl_hpc.evaluation.scoring import breakdown
 from horl_hpc.evaluation.zero_shot import unseen_relations, zero_shot_recall
+from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.predictions import Stored, training_classes
 from horl_hpc.pipeline.results import filters_of
-from horl_hpc.pipeline.submitted import submitted_vocabulary
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.files import FORMAT_VERSION, atomic
 from horl_hpc.storage.stage_folder import VIDEO_RECALLS
 
 
-def stage_in(experiment: Experiment, inputs: Path) -> None:
+def stage_in(intake: Intake) -> None:
     """Refuse a protocol that the vocabulary cannot serve now, and not after days of training."""
-    for name in (name for name in experiment.evaluate.protocols if name in GROUPED_PROTOCOLS):
-        vocabulary = submitted_vocabulary(experiment, inputs)
+    for name in intake.experiment.evaluate.protocols:
         try:
-            protocol_named(name, vocabulary)
+            protocol_named(name, intake.vocabulary)
         except InputError as error:
             raise InputError(f"evaluate.protocols: {error}") from None
 

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import SPLITS
 from horl_hpc.data.cleaning import clean
 from horl_hpc.data.dataset import DataSet, Video
@@ -16,6 +15,7 @@ from horl_hpc.data.decoding import FrameSource
 from horl_hpc.data.images import ImageFile, ImageSource
 from horl_hpc.data.json_lines import read_vocabulary, write_vocabulary
 from horl_hpc.errors import HorlError, InputError, abridge
+from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import Advance, log, progress
@@ -32,8 +32,8 @@ Result = TypeVar("Result")
 Source = FrameSource | ImageSource
 
 
-def stage_in(experiment: Experiment, inputs: Path) -> None:
-    settings = experiment.data
+def stage_in(intake: Intake) -> None:
+    settings, inputs = intake.experiment.data, intake.inputs
     dataset = clean(chosen_module("data", settings).read(settings, inputs / "source"), settings)
     _check_pixels(dataset)
     detected_splits = {video.split for video in dataset.videos if video.detections is not None}

@@ -1,10 +1,7 @@
 """Trains the frame model on true boxes and stored detections."""
 
-from pathlib import Path
-
 import torch
 
-from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import Split
 from horl_hpc.data.frame_examples import PairExamples
 from horl_hpc.data.frames import Frames
@@ -15,8 +12,8 @@ from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.prior import count_prior
 from horl_hpc.models.relations.words import WordSettings, start_from_words
 from horl_hpc.pipeline.frame_models import build_frame_model, score_pairs
+from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.mapped_model import adopt_source, stage_source
-from horl_hpc.pipeline.submitted import out_of, submitted_vocabulary
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.shards import read_graphs, table_names
 from horl_hpc.storage.weights import read_weights, save_weights
@@ -28,14 +25,13 @@ from horl_hpc.training.loop import Lesson, Outputs, fit
 WORDS = "words.safetensors"
 
 
-def stage_in(experiment: Experiment, inputs: Path) -> None:
-    settings = experiment.relations
+def stage_in(intake: Intake) -> None:
+    settings = intake.experiment.relations
     if isinstance(settings, vg_mapping.Settings):
-        stage_source(settings, submitted_vocabulary(experiment, inputs), out_of(inputs), inputs)
+        stage_source(settings, intake.vocabulary, intake.out, intake.inputs)
     if isinstance(settings, WordSettings) and settings.word_vectors:
-        names = submitted_vocabulary(experiment, inputs).objects
-        vectors = read_word_vectors(settings.word_vectors, names, settings.word_size)
-        save_weights(inputs / WORDS, {"vectors": torch.from_numpy(vectors)})
+        vectors = read_word_vectors(settings.word_vectors, intake.vocabulary.objects, settings.word_size)
+        save_weights(intake.inputs / WORDS, {"vectors": torch.from_numpy(vectors)})
 
 
 def run(work: Work) -> None:
