@@ -8,7 +8,6 @@ from horl_hpc.evaluation.selection import UNCONSTRAINED, Protocol, Quota
 from horl_hpc.structures.vocabulary import Vocabulary
 
 STTRAN_GROUPS = ("attention", "spatial", "contacting")
-GROUPED_PROTOCOLS = ("sttran-with", "sttran-semi")
 
 
 def protocol_named(name: str, vocabulary: Vocabulary) -> Protocol:

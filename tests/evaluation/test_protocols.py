@@ -4,7 +4,7 @@ import pytest
 
 from horl_hpc.config.names import PROTOCOLS
 from horl_hpc.errors import InputError
-from horl_hpc.evaluation.protocols import GROUPED_PROTOCOLS, protocol_named
+from horl_hpc.evaluation.protocols import protocol_named
 from tests.evaluation.plain import GROUPED, GROUPS
 from tests.support import ANIMALS
 
@@ -12,7 +12,7 @@ from tests.support import ANIMALS
 @pytest.mark.parametrize("name", PROTOCOLS)
 def test_just_the_grouped_protocols_need_groups(name):
     assert protocol_named(name.upper().replace("-", "_"), GROUPED).name == name
-    if name in GROUPED_PROTOCOLS:
+    if name in ("sttran-with", "sttran-semi"):
         with pytest.raises(InputError, match="predicate_groups lacks attention, spatial, contacting"):
             protocol_named(name, ANIMALS)
     else:
