@@ -17,6 +17,14 @@ def test_it_agrees_with_an_svd_up_to_signs():
     assert_close(pca(torch.tensor(rows)).abs(), torch.tensor(left * values)[:, :3].abs(), atol=1e-4, rtol=0)
 
 
+def test_a_few_rows_of_mostly_unused_cells_are_kept_whole():
+    rows = torch.zeros(20, 36, 26)
+    rows[:, ::9] = torch.rand(20, 4, 26, generator=torch.Generator().manual_seed(0)) ** 20
+    pca = PCA(36 * 26, 256)
+    pca.fit([rows.flatten(1)])
+    assert_close(pca(rows.flatten(1)) @ pca.components + pca.mean, rows.flatten(1))
+
+
 def test_horl_linear_fixes_its_bottleneck_even_one_wider_than_the_matrix():
     model, batch = horl_linear.build(horl_linear.Settings(pca=True, bottleneck=16), ANIMALS), clip_batch(*videos())
     model.calibrate([batch])
