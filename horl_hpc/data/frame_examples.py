@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from horl_hpc.data.frames import Frames
-from horl_hpc.structures.batches import FrameBatch, TaskBatch
+from horl_hpc.structures.batches import FrameBatch, Guesses, TaskBatch
 from horl_hpc.structures.graphs import Graphs
-from horl_hpc.structures.matching import candidate_pairs, matching_pairs
+from horl_hpc.structures.matching import candidate_pairs, matching_pairs, true_classes
 from horl_hpc.structures.ragged import Doubles, Ints, ranks_within
 from horl_hpc.structures.vocabulary import Vocabulary
 
@@ -57,6 +58,7 @@ class PairExamples:
     detections: Graphs | None
     vocabulary: Vocabulary
     most_pairs: int
+    classified: Graphs | None = None  # the true boxes as the detector labels them, for a model that relabels
 
     @property
     def groups(self) -> Ints:
@@ -81,7 +83,14 @@ class PairExamples:
         true_pairs, matched = matching_pairs(truth, sampled)
         matches, predicates = np.nonzero(truth.listed[true_pairs])
         sampled.predicates[matched[matches], predicates] = 1
-        return FrameBatch.of(sampled, self.frames.images(rows), None if self.detections is None else detected)
+        batch = FrameBatch.of(sampled, self.frames.images(rows), None if self.detections is None else detected)
+        if self.classified is None:
+            return batch
+        guessed = self.classified.take(rows)
+        if self.detections is not None:
+            guessed, _ = guessed.add_boxes(self.detections.take(rows))
+        classes = np.where(detected, true_classes(truth, graphs), 1 + graphs.labels)
+        return replace(batch, guesses=Guesses.of(guessed, detected), true_classes=torch.from_numpy(classes))
 
 
 @dataclass(frozen=True, eq=False)

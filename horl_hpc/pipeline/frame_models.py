@@ -1,6 +1,7 @@
 """Builds an experiment's frame model, and scores pairs with it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 
@@ -9,17 +10,19 @@ from horl_hpc.data.frames import Frames
 from horl_hpc.distributed.world import World
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations.base import FrameModel
+from horl_hpc.models.relations.objects import Relabeller
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.pipeline.mapped_model import build_mapped
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.stage_folder import BEST
 from horl_hpc.storage.weights import load_weights, read_weights
-from horl_hpc.structures.batches import TaskBatch
+from horl_hpc.structures.batches import FrameBatch, Guesses, TaskBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Ints
 from horl_hpc.training.inference import infer_graphs
 
+Revise = Callable[[list[Graphs], Sight], list[Graphs]]
 Finish = Callable[[Ints, list[Graphs], Sight | None], list[Graphs]]
 
 
@@ -38,18 +41,35 @@ def build_frame_model(work: Work, prior: torch.Tensor) -> FrameModel:
     return model
 
 
+def relabelled(model: Relabeller, graphs: Graphs, sight: Sight, *, detected: bool) -> Graphs:
+    """The detector's boxes with the model's labels and scores, and without the detections that become duplicates."""
+    device = model.prior.device
+    results = model.relabel(FrameBatch.of(graphs).to(device), Guesses.of(graphs, detected).to(device), sight)
+    labels, scores, kept = (result.cpu().numpy() for result in results)
+    return replace(graphs, labels=labels, scores=scores).keep_boxes(kept)
+
+
 def score_pairs(
-    model: FrameModel, frames: Frames, tasks: Sequence[Graphs], size: int, world: World, finish: Finish | None = None
+    model: FrameModel,
+    frames: Frames,
+    tasks: Sequence[Graphs],
+    size: int,
+    world: World,
+    finish: Finish | None = None,
+    revise: Revise | None = None,
 ) -> list[Graphs]:
     """Each task's graphs with their pairs scored. The model looks at a frame once for all tasks.
 
-    `finish` may change each batch's graphs, given their frames' rows and what the model saw of them.
+    Given what the model saw of a batch, `revise` may change its graphs before they are scored, and `finish` after.
     """
 
     def compute(rows: Ints, batch: TaskBatch) -> list[Graphs]:
         sight = model.look(batch.images)
-        scores = [model.scores(part, sight) for part in batch.tasks]
-        parts = [graphs.take(rows) for graphs in tasks]
+        parts, questions = [graphs.take(rows) for graphs in tasks], batch.tasks
+        if revise and sight:
+            parts = revise(parts, sight)
+            questions = tuple(FrameBatch.of(part).to(world.device) for part in parts)
+        scores = [model.scores(question, sight) for question in questions]
         scored = [part.with_pairs(part.pairs, s.cpu().numpy()) for part, s in zip(parts, scores, strict=True)]
         return finish(rows, scored, sight) if finish else scored
 

@@ -71,6 +71,19 @@ class Images(Batch):
 
 
 @dataclass(frozen=True, eq=False)
+class Guesses(Batch):
+    """What the detector takes each of N boxes for."""
+
+    labels: Tensor  # (N,)
+    scores: Tensor  # (N,)
+    detected: Tensor  # (N,) False for a true box, which cannot be background
+
+    @classmethod
+    def of(cls, graphs: Graphs, detected: Mask | bool) -> Self:
+        return cls(*map(torch.from_numpy, (graphs.labels, graphs.scores, np.full(len(graphs.boxes), detected))))
+
+
+@dataclass(frozen=True, eq=False)
 class FrameBatch(Batch):
     """B frames with N boxes and P pairs in all.
 
@@ -89,6 +102,8 @@ class FrameBatch(Batch):
     pairs: Tensor  # (P, 2) rows of `boxes`
     targets: Tensor  # (P, R) bool
     images: Images | None
+    guesses: Guesses | None = None  # this and the next only to train a model that relabels boxes
+    true_classes: Tensor | None = None  # (N,) from 1, and 0 for the background
 
     @classmethod
     def of(cls, graphs: Graphs, images: Images | None = None, detected: Mask | None = None) -> Self:

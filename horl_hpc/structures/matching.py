@@ -55,6 +55,17 @@ def matching_boxes(truth: Graphs, predicted: Graphs) -> tuple[Ints, Ints]:
     return true_rows[close], rows[close]
 
 
+def true_classes(truth: Graphs, predicted: Graphs) -> Ints:
+    """(N,) 1 + the label of the true box that each box lies on, or 0. Its own label wins, then the nearest."""
+    rows, true_rows = join(predicted.box_frames, truth.box_frames)
+    overlaps = overlap(truth.boxes[true_rows], predicted.boxes[rows], extra_pixel=True)
+    close, labels = overlaps >= MATCH_IOU, truth.labels[true_rows]
+    chosen = close & (ranks_within(rows, overlaps + (close & (labels == predicted.labels[rows]))) == 0)
+    classes = np.zeros(len(predicted.boxes), dtype=np.int64)
+    classes[rows[chosen]] = 1 + labels[chosen]
+    return classes
+
+
 def matching_pairs(truth: Graphs, predicted: Graphs) -> tuple[Ints, Ints]:
     """Rows of true and predicted pairs whose subjects match and whose objects match."""
     true_boxes, boxes = matching_boxes(truth, predicted)

@@ -1,5 +1,7 @@
 """Small models and inputs for the tests of this package."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import nn
@@ -62,6 +64,12 @@ def without_pairs(graphs):
 
 def without_boxes(graphs):
     return graphs.keep_boxes(np.zeros(len(graphs.boxes), dtype=bool))
+
+
+def misclassified(truth):
+    """The true boxes, from a detector that takes the second class for the third."""
+    labels = np.where(truth.labels == 1, 2, truth.labels)
+    return replace(without_pairs(truth), labels=labels, scores=np.full(len(labels), 0.8, dtype=np.float32))
 
 
 def video_of(frames, vocabulary, name="v"):

@@ -15,10 +15,11 @@ from horl_hpc.data.frames import Frames
 from horl_hpc.distributed.world import join_world
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations import reldn
-from horl_hpc.models.temporal import horl_linear
+from horl_hpc.models.temporal import horl_cnn, horl_linear
 from horl_hpc.pipeline.mapped_model import model_module
 from horl_hpc.structures.batches import Images
 from horl_hpc.training.loop import Lesson, Outputs, fit
+from tests.models.support import misclassified
 from tests.models.temporal.support import tiny
 from tests.support import ANIMALS, ROOT, random_graphs
 
@@ -52,11 +53,13 @@ def build(kind):
         module = model_module(kind)
         settings = module.Settings(word_size=4, hidden=4)
         model = module.build(settings, ANIMALS, torch.zeros(3, 3, 4), FasterRCNN.build(DETECTOR, 3))
-        return model, PairExamples(frames, None, ANIMALS, 64)
+        return model, PairExamples(frames, None, ANIMALS, 64, misclassified(truth))
     examples = ClipExamples(with_frames=kind != "horl")
     for seed, (length, boxes) in enumerate([(3, 3), (5, 3), (2, 1), (4, 3), (6, 2), (1, 3), (3, 3)]):
         clip = random_graphs(seed, videos=1, frames=length, most_boxes=boxes, scored=True, tracked=True)
         examples.add(clip, replace(clip, predicates=np.where(clip.predicates > 0.6, np.float32(1), np.nan)))
+    if kind == "horl-cnn":
+        return horl_cnn.build(horl_cnn.Settings(bottleneck=8, hidden=4), ANIMALS), examples
     if kind != "horl":
         return tiny(kind), examples
     return horl_linear.build(horl_linear.Settings(bottleneck=8, hidden=4), ANIMALS), examples
@@ -91,6 +94,8 @@ def train(world, folder, kind, interrupt_at=None, **settings):
 
 
 def _rank(trainings, place):
+    if place.rank:  # so that ranks differ in how often they convolve
+        horl_cnn.MOST_KEPT, horl_cnn.RECOMPUTED_AT_A_TIME = 0, 200
     with join_world(place, "cpu") as world:
         for folder, kind, settings in trainings:
             train(world, folder, kind, **settings)

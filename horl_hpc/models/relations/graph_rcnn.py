@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from horl_hpc.config.base import Count, Fraction, Whole
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations.base import Foundation, FrameModel
-from horl_hpc.models.relations.encoders import ContextSettings, GraphEncoder
+from horl_hpc.models.relations.encoders import GraphEncoder
 from horl_hpc.models.relations.graph_convolution import Attention, GraphConvolution
 from horl_hpc.models.relations.layers import silent_mlp
+from horl_hpc.models.relations.objects import Relabeller, RelabellingSettings
 from horl_hpc.models.relations.pair_proposals import Relatedness, propose
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.models.relations.scenes import left_to_right
@@ -19,14 +21,14 @@ from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.vocabulary import Vocabulary
 
 
-class Settings(ContextSettings):
+class Settings(RelabellingSettings):
     proposals: Count = 128
     proposal_overlap: Fraction = 0.7
     feature_layers: Count = 2
     score_layers: Whole = 1
 
 
-class GraphRCNN(FrameModel):
+class GraphRCNN(Relabeller):
     def __init__(
         self,
         foundation: Foundation,
@@ -37,6 +39,7 @@ class GraphRCNN(FrameModel):
         proposal_overlap: float,
         feature_layers: int,
         score_layers: int,
+        relabel: bool,
     ) -> None:
         super().__init__(foundation)
         classes, _, predicates = self.prior.shape
@@ -49,9 +52,18 @@ class GraphRCNN(FrameModel):
         self.on_scores = nn.ModuleList(GraphConvolution(classes, predicates, silent=True) for _ in range(score_layers))
         self.classify = silent_mlp(hidden, predicates)
         self.proposals, self.proposal_overlap = proposals, proposal_overlap
+        if relabel and self.visual:
+            self.add_object_classifier(hidden + classes)
 
     def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
         """Over all of the batch's pairs, which in training are a sample already."""
+        return self._convolve(batch, sight)[2]
+
+    def object_states(self, batch: FrameBatch, sight: Sight) -> Tensor:
+        return torch.cat(self._convolve(batch, sight)[:2], dim=1)
+
+    def _convolve(self, batch: FrameBatch, sight: Sight | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The boxes' features, their class scores, and the pairs' logits."""
         boxes, edges = self.encode(batch, self.visual, sight)
         boxes, lineup = self.embed(boxes), left_to_right(batch)
         for attention, layer in zip(self.attention, self.on_features, strict=True):
@@ -63,7 +75,7 @@ class GraphRCNN(FrameModel):
         for layer in self.on_scores:
             classes, gathered = layer(classes, logits.sigmoid(), links)
             logits = logits + gathered
-        return logits
+        return boxes, classes, logits
 
     def scores_at_once(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
         """A pair that is not proposed scores 0."""
@@ -86,4 +98,5 @@ def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: F
         proposal_overlap=settings.proposal_overlap,
         feature_layers=settings.feature_layers,
         score_layers=settings.score_layers,
+        relabel=settings.relabel,
     )

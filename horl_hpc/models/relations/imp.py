@@ -6,15 +6,16 @@ from torch import Tensor, nn
 from horl_hpc.config.base import Count
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations.base import Foundation, FrameModel
-from horl_hpc.models.relations.encoders import ContextSettings, GraphEncoder
+from horl_hpc.models.relations.encoders import GraphEncoder
 from horl_hpc.models.relations.layers import silent_mlp
+from horl_hpc.models.relations.objects import Relabeller, RelabellingSettings
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.models.segments import segment_sum
 from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.vocabulary import Vocabulary
 
 
-class Settings(ContextSettings):
+class Settings(RelabellingSettings):
     iterations: Count = 2
 
 
@@ -30,8 +31,8 @@ class Gates(nn.Module):
         return (self.of_box(nodes).gather(0, pairs) + self.of_pair(edges)).float().sigmoid()[..., None]
 
 
-class IMP(FrameModel):
-    def __init__(self, foundation: Foundation, *, word_size: int, hidden: int, iterations: int) -> None:
+class IMP(Relabeller):
+    def __init__(self, foundation: Foundation, *, word_size: int, hidden: int, iterations: int, relabel: bool) -> None:
         super().__init__(foundation)
         classes, _, predicates = self.prior.shape
         self.visual = foundation.regions()
@@ -39,23 +40,34 @@ class IMP(FrameModel):
         self.embed = nn.Linear(self.encode.boxes.out_features, hidden)
         self.node_gru, self.edge_gru = nn.GRUCell(hidden, hidden), nn.GRUCell(hidden, hidden)
         self.to_edges = Gates(hidden)
-        self.to_nodes = Gates(hidden) if iterations > 1 else None  # nothing reads the boxes after the last round
+        self.to_nodes = Gates(hidden) if iterations > 1 else None  # predicates do not read the boxes' last round
         self.classify = silent_mlp(hidden, predicates)
         self.iterations = iterations
+        if relabel and self.visual:
+            self.to_nodes = self.to_nodes or Gates(hidden)
+            self.add_object_classifier(hidden)
 
     def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
+        _, edges = self._exchange(batch, sight, node_rounds=self.iterations - 1)
+        return self.prior_logits(batch) + self.classify(edges)
+
+    def object_states(self, batch: FrameBatch, sight: Sight) -> Tensor:
+        return self._exchange(batch, sight, node_rounds=self.iterations)[0]
+
+    def _exchange(self, batch: FrameBatch, sight: Sight | None, node_rounds: int) -> tuple[Tensor, Tensor]:
+        """The last states of the boxes and of the pairs."""
         boxes, pairs = self.encode(batch, self.visual, sight)
         nodes, edges = _step(self.node_gru, self.embed(boxes)), _step(self.edge_gru, pairs.relu())
         ends = batch.pairs.flatten()
         degrees = segment_sum(torch.ones_like(ends), ends, len(nodes)).clamp(min=1)[:, None]
-        for rounds_left in reversed(range(self.iterations)):
+        for iteration in range(self.iterations):
             messages = self.to_edges(nodes, edges, batch.pairs) * nodes[batch.pairs]
             edges = _step(self.edge_gru, messages.sum(dim=1), edges)
-            if rounds_left and self.to_nodes:
+            if iteration < node_rounds and self.to_nodes:
                 messages = self.to_nodes(nodes, edges, batch.pairs) * edges[:, None]
                 # A mean, as training samples a few pairs of each box and inference takes them all.
                 nodes = _step(self.node_gru, segment_sum(messages.flatten(0, 1), ends, len(nodes)) / degrees, nodes)
-        return self.prior_logits(batch) + self.classify(edges)
+        return nodes, edges
 
 
 def _step(gru: nn.GRUCell, inputs: Tensor, states: Tensor | None = None) -> Tensor:
@@ -66,4 +78,10 @@ def _step(gru: nn.GRUCell, inputs: Tensor, states: Tensor | None = None) -> Tens
 
 def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
     foundation = Foundation.of(settings, prior, detector)
-    return IMP(foundation, word_size=settings.word_size, hidden=settings.hidden, iterations=settings.iterations)
+    return IMP(
+        foundation,
+        word_size=settings.word_size,
+        hidden=settings.hidden,
+        iterations=settings.iterations,
+        relabel=settings.relabel,
+    )

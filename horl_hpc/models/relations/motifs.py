@@ -1,14 +1,16 @@
 """Stacked Motif Networks (Zellers et al., CVPR 2018): object and edge context from LSTMs over a scene's boxes."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from horl_hpc.config.base import Count
-from horl_hpc.models.bilstm import BiLSTM
+from horl_hpc.models.bilstm import BiLSTM, pad, unpad
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations.base import Foundation, FrameModel
-from horl_hpc.models.relations.encoders import ContextSettings, GraphEncoder
+from horl_hpc.models.relations.encoders import GraphEncoder
 from horl_hpc.models.relations.layers import silent_mlp
+from horl_hpc.models.relations.objects import Relabeller, RelabellingSettings
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.models.relations.scenes import Lineup, left_to_right
 from horl_hpc.models.relations.words import LabelEmbedding
@@ -16,7 +18,7 @@ from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.vocabulary import Vocabulary
 
 
-class Settings(ContextSettings):
+class Settings(RelabellingSettings):
     hidden: Count = 64
     pair_width: Count = 256
     object_layers: Count = 1
@@ -47,7 +49,23 @@ class Context(nn.Module):
         return boxes
 
 
-class Motifs(FrameModel):
+class ObjectDecoder(nn.Module):
+    """An LSTM over each box's context and the label of the box before it."""
+
+    def __init__(self, features: int, *, classes: int, word_size: int) -> None:
+        super().__init__()
+        self.words = LabelEmbedding(classes, word_size)
+        self.lstm = nn.LSTM(features + word_size, features, batch_first=True)
+
+    def forward(self, context: Tensor, labels: Tensor, lineup: Lineup) -> Tensor:
+        """(N, features) -> (N, features)"""
+        previous = F.pad(pad(self.words(labels), lineup), (0, 0, 1, 0))[:, :-1]
+        with torch.autocast(context.device.type, enabled=False):  # as in `BiLSTM`
+            states, _ = self.lstm(torch.cat([pad(context, lineup), previous], dim=2).float())
+        return context + unpad(states, lineup)
+
+
+class Motifs(Relabeller):
     def __init__(
         self,
         foundation: Foundation,
@@ -57,6 +75,7 @@ class Motifs(FrameModel):
         pair_width: int,
         object_layers: int,
         edge_layers: int,
+        relabel: bool,
     ) -> None:
         super().__init__(foundation)
         classes, _, predicates = self.prior.shape
@@ -68,6 +87,9 @@ class Motifs(FrameModel):
         self.roles = nn.Linear(2 * hidden, 2 * pair_width)
         nn.init.ones_(self.roles.bias)  # a product of three small factors would pass almost no gradient
         self.classify = silent_mlp(pair_width, predicates)
+        if relabel and self.visual:
+            self.decoder = ObjectDecoder(2 * hidden, classes=classes, word_size=word_size)
+            self.add_object_classifier(2 * hidden)
 
     def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:
         (boxes, pairs), lineup = self.encode(batch, self.visual, sight), left_to_right(batch)
@@ -75,6 +97,11 @@ class Motifs(FrameModel):
         as_subject, as_object = self.roles(self.edge_context(labelled, lineup)).chunk(2, dim=1)
         product = as_subject[batch.pairs[:, 0]] * as_object[batch.pairs[:, 1]] * pairs
         return self.prior_logits(batch) + self.classify(product)
+
+    def object_states(self, batch: FrameBatch, sight: Sight) -> Tensor:
+        assert self.visual
+        boxes, lineup = self.encode.boxes(batch, self.visual.of_boxes(batch, sight)), left_to_right(batch)
+        return self.decoder(self.object_context(boxes, lineup), batch.labels, lineup)
 
 
 def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: FasterRCNN | None) -> FrameModel:
@@ -85,4 +112,5 @@ def build(settings: Settings, vocabulary: Vocabulary, prior: Tensor, detector: F
         pair_width=settings.pair_width,
         object_layers=settings.object_layers,
         edge_layers=settings.edge_layers,
+        relabel=settings.relabel,
     )

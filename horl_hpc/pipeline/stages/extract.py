@@ -10,9 +10,10 @@ from horl_hpc.config.names import HELD_OUT_SPLITS, SPLITS
 from horl_hpc.data.frames import Frames
 from horl_hpc.distributed.world import World
 from horl_hpc.models.relations.base import FrameModel
+from horl_hpc.models.relations.objects import relabels
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.models.relations.substitution import substitute
-from horl_hpc.pipeline.frame_models import build_frame_model, score_pairs
+from horl_hpc.pipeline.frame_models import build_frame_model, relabelled, score_pairs
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import progress
 from horl_hpc.storage.pair_features import FeatureWriter, writing_features
@@ -65,10 +66,16 @@ def score_tasks(
 ) -> dict[str, Graphs]:
     """The scored pairs of PredCls, and of each task whose boxes the detector has `found`."""
     boxes = {"predcls": frames.truth} | {TASK_OF_TABLE[name]: graphs for name, graphs in found.items()}
-    questions = [
-        graphs.with_pairs(candidate_pairs(graphs, vocabulary, settings.max_pairs if task == "sgdet" else None))
-        for task, graphs in boxes.items()
-    ]
+
+    def paired(task: str, graphs: Graphs) -> Graphs:
+        return graphs.with_pairs(candidate_pairs(graphs, vocabulary, settings.max_pairs if task == "sgdet" else None))
+
+    def relabel(parts: list[Graphs], sight: Sight) -> list[Graphs]:
+        assert relabels(model)
+        return [
+            part if task == "predcls" else paired(task, relabelled(model, part, sight, detected=task == "sgdet"))
+            for task, part in zip(boxes, parts, strict=True)
+        ]
 
     def finish(rows: Ints, scored: list[Graphs], sight: Sight | None) -> list[Graphs]:
         if settings.substitution is not None:  # first, as it makes new pairs
@@ -79,5 +86,6 @@ def score_tasks(
                 writer.add(task, rows[graphs.pair_frames], halves.cpu().numpy())
         return scored
 
-    answers = score_pairs(model, frames, questions, settings.batch_size, world, finish)
+    questions, revise = [paired(task, graphs) for task, graphs in boxes.items()], relabel if relabels(model) else None
+    answers = score_pairs(model, frames, questions, settings.batch_size, world, finish, revise)
     return dict(zip(boxes, answers, strict=True))

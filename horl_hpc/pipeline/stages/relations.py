@@ -9,6 +9,7 @@ from horl_hpc.data.word_vectors import read_word_vectors
 from horl_hpc.evaluation.recall import find_hits
 from horl_hpc.models.relations import vg_mapping
 from horl_hpc.models.relations.base import FrameModel
+from horl_hpc.models.relations.objects import relabels
 from horl_hpc.models.relations.prior import count_prior
 from horl_hpc.models.relations.words import WordSettings, start_from_words
 from horl_hpc.pipeline.frame_models import build_frame_model, score_pairs
@@ -51,9 +52,9 @@ def run(work: Work) -> None:
             detections = read_graphs(shards, "detections")
             places = ranks_within(detections.box_frames, detections.scores)
             detections = detections.keep_boxes(places < settings.train_detections)
-        return PairExamples(
-            Frames.of(prepared.shards(split), model.resize), detections, vocabulary, settings.train_pairs
-        )
+        classified = read_graphs(shards, "classified") if relabels(model) else None
+        frames = Frames.of(prepared.shards(split), model.resize)
+        return PairExamples(frames, detections, vocabulary, settings.train_pairs, classified)
 
     validation = examples("validation")
     truth = validation.frames.truth

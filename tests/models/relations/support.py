@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from horl_hpc.pipeline.mapped_model import model_module
-from horl_hpc.structures.batches import FrameBatch
+from horl_hpc.structures.batches import FrameBatch, Guesses
 from horl_hpc.structures.matching import candidate_pairs
-from tests.models.support import random_images, tiny_detector
+from tests.models.support import misclassified, random_images, tiny_detector
 from tests.support import ANIMALS, random_graphs
 
 SMALL = {
@@ -28,9 +28,14 @@ def all_pairs(graphs):
     return graphs.with_pairs(pairs, np.where(rng.random((len(pairs), 4)) < 0.3, np.float32(1), np.nan))
 
 
+def training_batch(graphs, images):
+    guesses, classes = Guesses.of(misclassified(graphs), False), torch.from_numpy(graphs.labels + 1)
+    return replace(FrameBatch.of(graphs, images), guesses=guesses, true_classes=classes)
+
+
 GRAPHS = all_pairs(random_graphs(0, videos=1, frames=5))
 IMAGES = random_images(GRAPHS.sizes)
-BATCH = FrameBatch.of(GRAPHS, IMAGES)
+BATCH = training_batch(GRAPHS, IMAGES)
 CROWDED = FrameBatch.of(GRAPHS.take([np.diff(GRAPHS.box_offsets).argmax()]))  # one frame, without pixels
 
 

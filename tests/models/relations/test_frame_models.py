@@ -13,7 +13,17 @@ from horl_hpc.data.frames import Frames
 from horl_hpc.models.relations import base
 from horl_hpc.pipeline.registry import FRAME_MODELS
 from horl_hpc.structures.batches import FrameBatch
-from tests.models.relations.support import BATCH, GRAPHS, IMAGES, PRIOR, SMALL, scores_of, trained, untrained
+from tests.models.relations.support import (
+    BATCH,
+    GRAPHS,
+    IMAGES,
+    PRIOR,
+    SMALL,
+    scores_of,
+    trained,
+    training_batch,
+    untrained,
+)
 from tests.models.support import (
     assert_all_have_finite_gradients,
     one_image,
@@ -75,12 +85,14 @@ def test_any_batch_runs_the_same_modules_and_gives_every_parameter_a_gradient(na
     for module in model.modules():
         module.register_forward_pre_hook(lambda module, _: calls[-1].append(module))
     for graphs in (GRAPHS, without_pairs(GRAPHS), without_boxes(GRAPHS)):
-        batch = FrameBatch.of(graphs, IMAGES if pixels else None)
+        batch = training_batch(graphs, IMAGES if pixels else None)
         calls.append([])
         model.zero_grad()
         losses = model.losses(batch)
         assert_all_have_finite_gradients(model, losses)
         assert calls[-1] == calls[0]
+        assert ("objects" in losses) == (pixels and name not in ("gecf", "reldn"))
+        losses.pop("objects", None)
         assert bool(sum(losses.values()).any()) == (graphs is GRAPHS)
         calls.append([])
         assert scores_of(model, batch).shape == (len(graphs.pairs), 4)
