@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from horl_hpc.distributed.world import World
 from tests.training.lessons import build, train, train_on
 
-KINDS = ("sttran", "cnn-bilstm")
+KINDS = ("sttran", "cnn-bilstm", "horl-cnn")
 
 
 def test_two_ranks_reach_the_weights_of_one_under_ddp_and_zero(tmp_path):

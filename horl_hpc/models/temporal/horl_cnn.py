@@ -1,10 +1,12 @@
 """HORL-CNN: a small U-Net over the matrix, with the BiLSTM at its bottleneck."""
 
+from functools import partial
 from math import ceil
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from horl_hpc.config.base import Count
 from horl_hpc.config.experiment import TemporalSettings, Train
@@ -13,6 +15,10 @@ from horl_hpc.models.temporal.base import TemporalModel
 from horl_hpc.models.temporal.horl import HORL
 from horl_hpc.structures.clip_batch import ClipBatch
 from horl_hpc.structures.vocabulary import Vocabulary
+
+# Both count the numbers in the finest feature map. Training needs about 35 bytes for each.
+MOST_KEPT = 2**25
+RECOMPUTED_AT_A_TIME = 2**21
 
 
 class Settings(TemporalSettings):
@@ -39,14 +45,44 @@ class UNetRefiner(nn.Module):
     def forward(self, matrices: Tensor, batch: ClipBatch) -> Tensor:
         classes, predicates = matrices.shape[1:]
         padded = F.pad(matrices, (0, -predicates % 4, 0, -classes % 4))[:, None]
-        fine = self.fine(padded).contiguous(memory_format=torch.channels_last).relu()
-        middle = self.middle(fine).relu()
-        coarse = self.coarse(middle).relu()
-        x = self.decode(self.context(self.encode(coarse), batch)).view(coarse.shape)
-        x = self.up_to_middle(x.contiguous(memory_format=torch.channels_last)).relu()
-        x = self.up_to_fine(torch.cat([x, middle], dim=1)).relu()
-        logits: Tensor = self.output(torch.cat([x, fine], dim=1))
+        width = self.fine.out_channels * padded.shape[2] * padded.shape[3]
+        if len(padded) * width <= MOST_KEPT:
+            fine, middle = self._skips(padded)
+            logits = self._ascend(self._across_time(self._descend(middle), batch), fine, middle)
+        else:
+            logits = self._in_parts(padded, batch, steps=ceil(RECOMPUTED_AT_A_TIME / width))
         return logits[:, 0, :classes, :predicates]
+
+    def _in_parts(self, padded: Tensor, batch: ClipBatch, steps: int) -> Tensor:
+        """Convolves a few steps at a time, and again in the backward pass, so as to keep only the coarsest maps."""
+
+        def down(part: Tensor) -> Tensor:
+            return self._descend(self._skips(part)[1])
+
+        def up(part: Tensor, coarse: Tensor) -> Tensor:
+            return self._ascend(coarse, *self._skips(part))
+
+        parts, recomputed = padded.split(steps), partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
+        coarse = self._across_time(torch.cat([recomputed(down, part) for part in parts]), batch)
+        return torch.cat([recomputed(up, *inputs) for inputs in zip(parts, coarse.split(steps), strict=True)])
+
+    def _across_time(self, coarse: Tensor, batch: ClipBatch) -> Tensor:
+        decoded: Tensor = self.decode(self.context(self.encode(coarse), batch))
+        return decoded.view(coarse.shape)
+
+    # These call `forward` itself, to pass by ZeRO-3's hooks, which every rank must meet equally often.
+
+    def _skips(self, padded: Tensor) -> tuple[Tensor, Tensor]:
+        fine = self.fine.forward(padded).contiguous(memory_format=torch.channels_last).relu()
+        return fine, self.middle.forward(fine).relu()
+
+    def _descend(self, middle: Tensor) -> Tensor:
+        return self.coarse.forward(middle).relu()
+
+    def _ascend(self, coarse: Tensor, fine: Tensor, middle: Tensor) -> Tensor:
+        x = self.up_to_middle.forward(coarse.contiguous(memory_format=torch.channels_last)).relu()
+        x = self.up_to_fine.forward(torch.cat([x, middle], dim=1)).relu()
+        return self.output.forward(torch.cat([x, fine], dim=1))
 
 
 def build(settings: Settings, vocabulary: Vocabulary, features: int = 0) -> TemporalModel:
