@@ -86,6 +86,9 @@ def reused_stages(reuse: str, out: Path) -> tuple[Run, list[Stage]]:
 def _reused_sections(reuse: str, out: Path, typed: Sequence[Layer]) -> dict[str, Any]:
     run, stages = reused_stages(reuse, out)
     sections = {SECTIONS[stage]: run.config[SECTIONS[stage]] for stage in stages}
+    for name, own in sections.items():
+        if "train" in own and own["train"]["seed"] is None:  # reports must not take this run's seed for theirs
+            sections[name] = own | {"train": own["train"] | {"seed": run.config["seed"]}}
     for layer in typed:
         for section in sections.keys() & layer.values.keys():
             raise InputError(

@@ -190,3 +190,9 @@ print({{"numpy", "torch", "matplotlib"}} & set(sys.modules))"""
 def test_no_earlier_stages_key_covers_the_reports(stage, module):
     name = f"horl_hpc.pipeline.stages.{stage}"
     assert code_digest(name) != code_digest(name, f"horl_hpc.{module}")
+
+
+def test_a_rescored_run_keeps_the_seed_that_trained_it(horl, root, copy):
+    Horl(copy)("run", root / "odd.yaml", "reuse==odd <b>-2/temporal", "evaluate.protocols=[unconstrained]", ONE_CORE)
+    assert {row["seed"] for row in horl("report", "last", "--json", out=copy)} == {1}
+    assert [row["seeds"] for row in horl("report", *CELL, "--summary", "--json", out=copy)] == [2, 2, 2]
