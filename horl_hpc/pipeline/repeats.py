@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from horl_hpc.config.names import SECTIONS, STAGES, TASKS, Split, Stage
 from horl_hpc.pipeline import results
@@ -63,14 +63,14 @@ def methods_of(runs: Iterable[Run], split: Split) -> list[Method]:
             if row["split"] == split:
                 values.setdefault(row["model"], {})[Measure(*(row[key] for key in Measure._fields))] = row["value"], run
         for model, own in values.items():
-            _add(methods, run, model, own)
+            _add(methods, run, model, _truth_of(run, split), own)
     methods.sort(key=lambda method: (method.is_temporal, "+" in method.model, method.model != "frequency"))
     for method in methods:
         method.title = _title(method, [other for other in methods if other.truth == method.truth])
     return methods
 
 
-def _add(methods: list[Method], run: Run, model: str, values: dict[Measure, tuple[float, Run]]) -> None:
+def _add(methods: list[Method], run: Run, model: str, truth: str, values: dict[Measure, tuple[float, Run]]) -> None:
     last: Stage = "temporal" if model == run.config["temporal"]["model"] else "extract"
     stages = [stage for stage in STAGES[1 : STAGES.index(last) + 1] if stage in run.keys]
     sections = {stage: run.config[SECTIONS[stage]] for stage in stages}
@@ -86,7 +86,6 @@ def _add(methods: list[Method], run: Run, model: str, values: dict[Measure, tupl
     }
     own_seeds = (run.config[stage]["train"]["seed"] for stage in stages if "train" in run.config[stage])
     repeat = Repeat(tuple(run.config["seed"] if seed is None else seed for seed in own_seeds), run.keys[last], values)
-    truth = _truth_of(run.config)
 
     for method in (m for m in methods if (m.model, m.truth, m.settings) == (model, truth, settings)):
         twin = next((r for r in method.repeats if r.key == repeat.key or r.seeds == repeat.seeds), None)
@@ -101,9 +100,12 @@ def _add(methods: list[Method], run: Run, model: str, values: dict[Measure, tupl
     methods.append(Method(model, truth, settings, [repeat], [run]))
 
 
-def _truth_of(config: dict[str, Any]) -> str:
-    data = {key: value for key, value in config["data"].items() if key not in STORAGE_KEYS}
-    return json.dumps([data, {task: results.task_box_side(config, task) for task in TASKS}], sort_keys=True)
+def _truth_of(run: Run, split: Split) -> str:
+    """The counts tell of annotations that were edited under unchanged settings."""
+    data = {key: value for key, value in run.config["data"].items() if key not in STORAGE_KEYS}
+    metrics = run.folders["prepare"].summary()["metrics"]
+    counts = [metrics[f"{split}/{name}"] for name in ("videos", "frames", "boxes", "relations")]
+    return json.dumps([data, counts, [results.task_box_side(run.config, task) for task in TASKS]], sort_keys=True)
 
 
 def _title(method: Method, peers: Sequence[Method]) -> str:

@@ -46,7 +46,7 @@ class Rescorer:
         if first.truth != second.truth:
             raise InputError(
                 f"{first.runs[0].name} and {second.runs[0].name} were scored on different truth, so their videos "
-                "cannot be paired. Compare runs with the same `data` section and evaluate.min_box_side."
+                "cannot be paired. Compare runs with the same annotations, `data` section and evaluate.min_box_side."
             )
         tallies = [self._tally_of(method, measure) for method in (first, second)]
         return {

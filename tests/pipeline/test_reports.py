@@ -196,3 +196,14 @@ def test_a_rescored_run_keeps_the_seed_that_trained_it(horl, root, copy):
     Horl(copy)("run", root / "odd.yaml", "reuse==odd <b>-2/temporal", "evaluate.protocols=[unconstrained]", ONE_CORE)
     assert {row["seed"] for row in horl("report", "last", "--json", out=copy)} == {1}
     assert [row["seeds"] for row in horl("report", *CELL, "--summary", "--json", out=copy)] == [2, 2, 2]
+
+
+def test_seeds_on_edited_annotations_are_not_averaged(horl, copy):
+    file = copy / "=odd <b>-2" / "run.json"
+    record = read_record(file)
+    edited = shutil.copytree(copy / f"stages/prepare-{record['keys']['prepare']}", copy / "stages/prepare-edited")
+    write_record(file, record | {"keys": record["keys"] | {"prepare": "edited"}})
+    manifest = read_record(edited / "result/manifest.json")
+    manifest["summary"]["metrics"]["test/relations"] -= 1
+    write_record(edited / "result/manifest.json", manifest)
+    assert [row["seeds"] for row in horl("report", *CELL, "--summary", "--json", out=copy)] == [1] * 6
