@@ -111,11 +111,13 @@ def _truth_of(run: Run, split: Split) -> str:
 def _title(method: Method, peers: Sequence[Method]) -> str:
     """The model's name, and what tells it from others of that name."""
     namesakes = [other for other in peers if other.model == method.model and other is not method]
-    marks = [
-        f"{key}={value}"
-        for key, value in method.settings.items()
-        if any(other.settings.get(key) != value for other in namesakes)
-    ]
+
+    def tells_apart(key: str, other: Method) -> bool:
+        model = f"{key.partition('.')[0]}.model"  # another model's settings differ as a matter of course
+        comparable = key == model or other.settings.get(model) == method.settings.get(model)
+        return comparable and other.settings.get(key) != method.settings[key]
+
+    marks = [f"{key}={v}" for key, v in method.settings.items() if any(tells_apart(key, other) for other in namesakes)]
     if any(other.settings == method.settings for other in namesakes):
         marks.append(method.runs[0].name)
     return f"{method.model} ({', '.join(marks)})" if marks else method.model

@@ -207,3 +207,12 @@ def test_seeds_on_edited_annotations_are_not_averaged(horl, copy):
     manifest["summary"]["metrics"]["test/relations"] -= 1
     write_record(edited / "result/manifest.json", manifest)
     assert [row["seeds"] for row in horl("report", *CELL, "--summary", "--json", out=copy)] == [1] * 6
+
+
+def test_another_frame_model_is_named_without_its_settings(horl, copy):
+    file = copy / "=odd <b>-2" / "run.json"
+    record = read_record(file)
+    record["config"]["relations"] |= {"model": "imp", "spatial_hidden": 9, "steps": 2}
+    write_record(file, record)
+    titles = {row["model"] for row in horl("report", *CELL, "--summary", "--json", out=copy)}
+    assert {"smoothing (relations.model=reldn)", "smoothing (relations.model=imp)"} <= titles
