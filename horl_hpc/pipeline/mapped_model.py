@@ -32,11 +32,12 @@ def mapping_file(settings: Settings) -> Path:
 
 def find_source(settings: Settings, out: Path) -> Run:
     if settings.source is None:
-        runs = [run for run in all_runs(out) if run.config["data"]["format"] == "vg150" and _has_own_model(run)]
+        trained = (run for run in all_runs(out) if _has_own_model(run) and not run.config["debug"])
+        runs = [run for run in trained if run.config["data"]["format"] == "vg150"]
         if not runs:
             raise InputError(
                 f"relations.model=vg-mapping needs a frame model that was trained on VG150, and {out} holds none. "
-                "Train one with `horl run vg150 data.root=... --until relations`, or name a run as "
+                "Train one with `horl run vg150 data.root=... --until relations`, without --debug, or name a run as "
                 "relations.source."
             )
         return runs[-1]

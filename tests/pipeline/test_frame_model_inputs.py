@@ -1,12 +1,15 @@
 """Word vectors and the mapping baseline, from submission to the stored results."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from horl_hpc.errors import InputError
+from horl_hpc.models.relations import vg_mapping
+from horl_hpc.pipeline import mapped_model
 from horl_hpc.pipeline.experiments import load
 from horl_hpc.pipeline.plan import Plan, Trial
 from horl_hpc.pipeline.run_local import run_local
@@ -95,3 +98,10 @@ def test_a_mapped_model_without_its_source_or_its_pixels_is_refused(root, source
     bare = shutil.copytree(root, tmp_path / "bare", ignore=shutil.ignore_patterns("videos"))
     with pytest.raises(InputError, match=r"looks at pixels.*relations\.source"):
         planned(source.out, bare, *mapped(source, root / "mapping.yaml"))
+
+
+def test_a_debug_run_is_no_default_source(source, monkeypatch):
+    config = source.config | {"data": {"format": "vg150"}}
+    runs = [replace(source, name=f"debug={debug}", config=config | {"debug": debug}) for debug in (False, True)]
+    monkeypatch.setattr(mapped_model, "all_runs", lambda _: runs)
+    assert mapped_model.find_source(vg_mapping.Settings(), source.out).name == "debug=False"
