@@ -16,7 +16,7 @@ def account(truth: Graphs, predicted: Graphs, protocol: Protocol, k: int) -> dic
     true_pairs, true_predicates = np.nonzero(truth.listed)
     unlabelled = [replace(graphs, labels=np.zeros_like(graphs.labels)) for graphs in (truth, predicted)]
     outcomes = {
-        "hit": find_hits(truth, predicted, protocol).ranks < k,
+        "hit": find_hits(truth, predicted, protocol).within(k),
         "object not found": ~_both_ends_match(*unlabelled)[true_pairs],
         "wrong label": ~_both_ends_match(truth, predicted)[true_pairs],
         "wrong predicate": _prefers_a_false_predicate(truth, predicted, protocol, k)[true_pairs, true_predicates],

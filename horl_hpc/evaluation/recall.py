@@ -12,7 +12,7 @@ import numpy as np
 from horl_hpc.evaluation.selection import UNCONSTRAINED, Protocol, Quota, select
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.matching import matching_pairs
-from horl_hpc.structures.ragged import Doubles, Floats, Ints, join, ranks_within, spans
+from horl_hpc.structures.ragged import Doubles, Floats, Ints, Mask, join, ranks_within, spans
 
 MISSED = np.iinfo(np.int64).max
 SELECTION_KS = (10, 20, 50)
@@ -54,6 +54,10 @@ class Hits:
     _weighings: dict[str, tuple[Ints, Doubles, Doubles]] = field(default_factory=dict, init=False, repr=False)
     _tallies: dict[tuple[str, int], Tally] = field(default_factory=dict, init=False, repr=False)
 
+    def within(self, k: int) -> Mask:
+        """(Q,) which are hit in the top K, however large K is."""
+        return self.ranks < min(k, MISSED)
+
     def by_frame(self, k: int) -> float:
         return self.tally("recall_by_frame", k).value
 
@@ -84,7 +88,7 @@ class Hits:
             self._weighings[metric] = self._weigh(metric)
         if (metric, k) not in self._tallies:
             cells, weights, total = self._weighings[metric]
-            found = np.bincount(cells, weights * (self.ranks < k), total.size)
+            found = np.bincount(cells, weights * self.within(k), total.size)
             self._tallies[metric, k] = Tally(np.asarray(found, dtype=np.float64).reshape(total.shape), total)
         return self._tallies[metric, k]
 
@@ -103,7 +107,7 @@ class Hits:
         """What checkpoints and settings are chosen by: each frame's video, and its mean recall over K."""
         counts = np.bincount(self.frames)
         present = np.flatnonzero(counts)
-        found = np.mean([np.bincount(self.frames, self.ranks < k) for k in SELECTION_KS], axis=0)
+        found = np.mean([np.bincount(self.frames, self.within(k)) for k in SELECTION_KS], axis=0)
         return self.truth.frame_videos[present], found[present] / counts[present]
 
     def _weigh(self, metric: str) -> tuple[Ints, Doubles, Doubles]:

@@ -24,7 +24,7 @@ class Verdict:
 def judge_frame(truth: Graphs, predicted: Graphs, protocol: Protocol, k: int) -> list[Verdict]:
     """A verdict for each true relation, and then one for each kept candidate that hits none, best first."""
     true_pairs, true_predicates = np.nonzero(truth.listed)
-    found = find_hits(truth, predicted, protocol).ranks < k
+    found = find_hits(truth, predicted, protocol).within(k)
     verdicts = [
         Verdict(subject, predicate, obj, "correct" if hit else "missed")
         for (subject, obj), predicate, hit in zip(

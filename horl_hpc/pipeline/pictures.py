@@ -129,7 +129,7 @@ class Illustrator:
 
     def _frame_recalls(self, model: str) -> Doubles:
         hits = self._hits[model]
-        return np.bincount(hits.frames, hits.ranks < self._k, len(self._truth)) / np.maximum(self._relation_counts, 1)
+        return np.bincount(hits.frames, hits.within(self._k), len(self._truth)) / np.maximum(self._relation_counts, 1)
 
     def _rows_of_video(self, video: str) -> Ints:
         return np.flatnonzero(self._truth.videos == video)

@@ -51,3 +51,8 @@ def test_the_manuals_example_runs_without_the_heavy_libraries():
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "evaluation.md").read_text(), re.DOTALL))
     check = "\nimport sys; assert not {'torch', 'mlflow', 'submitit', 'matplotlib'} & set(sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code + check], text=True).startswith("{1: 0.5, 20: 1.0}\n")
+
+
+@pytest.mark.parametrize("k", [10**20, np.inf])
+def test_a_miss_is_a_miss_at_any_k(k):
+    assert evaluate([FRAME], [], GROUPED, protocol="unconstrained", task="predcls", ks=[k])["recall_by_frame"] == {k: 0}
