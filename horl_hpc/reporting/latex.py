@@ -7,6 +7,7 @@ from itertools import accumulate, groupby
 from horl_hpc.reporting.tables import TASK_TITLES, Cell, Line, Table
 from horl_hpc.reporting.text import printable
 
+MOST_FLOATS = 12  # LaTeX stops when too many wait for a page
 _SPECIAL = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -24,9 +25,12 @@ _PREAMBLE = "\\documentclass{article}\n\\usepackage[margin=2cm]{geometry}\n\\use
 
 
 def latex(tables: Iterable[Table], *, standalone: bool = False) -> str:
+    body = "\n".join(
+        ("\\clearpage\n" if number and not number % MOST_FLOATS else "") + _table(table, "!htp" if standalone else "tp")
+        for number, table in enumerate(tables)
+    )
     if not standalone:
-        return "% Needs \\usepackage{booktabs,graphicx}\n" + "\n".join(_table(table, "t") for table in tables)
-    body = "\n".join(_table(table, "!htp") for table in tables)
+        return "% Needs \\usepackage{booktabs,graphicx}\n" + body
     return f"{_PREAMBLE}\\begin{{document}}\n{body}\\end{{document}}\n"
 
 
@@ -53,6 +57,7 @@ def _table(table: Table, placement: str) -> str:
         [
             f"\\begin{{table}}[{placement}]",
             r"\centering\small",
+            r"\resizebox*{!}{\ifdim\totalheight>.7\textheight.7\textheight\else\totalheight\fi}{%",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             f"\\begin{{tabular}}{{l{'c' * (edges[-1] - 1)}}}",
             r"\toprule",
@@ -61,8 +66,10 @@ def _table(table: Table, placement: str) -> str:
             _row(["Method", *(head for heads in groups.values() for head in heads)]),
             *(text for _, lines in sections for text in (r"\midrule", *(_line(table, line) for line in lines))),
             r"\bottomrule",
-            r"\end{tabular}}",
-            f"\\caption{{{escaped(' '.join([f'{table.title}:', table.conditions, *table.notes]))}}}",
+            r"\end{tabular}}}",
+            f"\\caption{{{escaped(f'{table.title}: {table.conditions}')}}}",
+            # A caption is first set on one line, whose width a long list of runs would overflow.
+            f"{{\\footnotesize {escaped(' '.join(table.notes))}\\par}}",
             "\\end{table}\n",
         ]
     )

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from horl_hpc.config.names import METRICS, TASKS
+from horl_hpc.errors import abridge
 
 TASK_TITLES = {"predcls": "PredCls", "sgcls": "SGCls", "sgdet": "SGDet"}
+MOST_NAMED_RUNS = 30
 Column = tuple[str, int]  # task and K
 
 
@@ -102,7 +104,8 @@ class Table:
             notes.append("Brackets: 95% bootstrap interval over videos.")
         if self.has_detector and len({str(filters) for filters in self.filters.values()}) > 1:
             notes.append("AP50 is over all stored boxes, before any task's own filter.")
-        notes.append(f"Runs: {', '.join(dict.fromkeys(run for line in measured for run in line.runs))}.")
+        runs = list(dict.fromkeys(run for line in measured for run in line.runs))
+        notes.append(f"Runs: {abridge(runs, MOST_NAMED_RUNS)}.")
         for source in dict.fromkeys(line.source for line in self.lines if line.source):
             methods = ", ".join(dict.fromkeys(line.method for line in self.lines if line.source == source))
             notes.append(f"{methods}: {source.mark}, from {source.name}; not reproduced here. {source.remark}".strip())

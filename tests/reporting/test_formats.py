@@ -31,12 +31,23 @@ def table_of(names, protocol="unconstrained", filters=UNFILTERED):
     return Table("action-genome", "test", protocol, "recall_by_frame", filters, lines)
 
 
-def test_latex_compiles_and_shows_names_as_they_are(tmp_path):
+def compiled(tables, tmp_path):
     if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
         unavailable("needs pdflatex and pdftotext")
-    (tmp_path / "t.tex").write_text(latex([with_published(table_of(NAMES))], standalone=True), encoding="ascii")
+    (tmp_path / "t.tex").write_text(latex(tables, standalone=True), encoding="ascii")
     subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", "t.tex"], cwd=tmp_path, check=True, input=b"")
-    text = subprocess.check_output(["pdftotext", "-layout", "t.pdf", "-"], cwd=tmp_path, text=True)
+    return subprocess.check_output(["pdftotext", "-layout", "t.pdf", "-"], cwd=tmp_path, text=True)
+
+
+def test_latex_holds_a_large_sweep(tmp_path):
+    names = [f"action-genome-thesis-with-a-long-name-{number}" for number in range(100)]
+    text = compiled([table_of(names), *[table_of(names[:8])] * 60], tmp_path)
+    assert text.count("Recall by frame") == 61
+    assert "Float too large" not in (tmp_path / "t.log").read_text(errors="replace")
+
+
+def test_latex_compiles_and_shows_names_as_they_are(tmp_path):
+    text = compiled([with_published(table_of(NAMES))], tmp_path)
     for shown in ("[a] 50% &", "\\input{x}", "|--", "</b>", "(U+732B)", "53.00", "HORL-Linear (published)", "86.17"):
         assert shown in text
 
