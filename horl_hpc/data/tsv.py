@@ -1,5 +1,6 @@
 """The files of Microsoft's TSV layout. A row is a key, a tab, and JSON or a base64 image."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,9 @@ class Description:
             except yaml.YAMLError as error:
                 raise ValueError(" ".join(str(error).split())) from None
             parts = {part: file.parent / entries[part] for part in PARTS if entries.get(part)}
+            for part, path in parts.items():
+                if not Path(os.path.normpath(path.absolute())).is_relative_to(os.path.normpath(file.absolute().parent)):
+                    raise InputError(f"{part} lies outside this file's folder. Move it there, or link to it.")
             for part in {"label", "labelmap"} - parts.keys():
                 raise KeyError(part)
         for part in (part for part in parts if part != "img"):

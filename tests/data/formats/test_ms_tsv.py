@@ -97,6 +97,8 @@ def test_keys_can_name_the_frames_of_videos(root):
         ("train.labelmap.tsv", "Dog\nCat", '{"label_to_idx": {"Dog": 1, "Cat": 3}}', "label_to_idx has a gap"),
         ("train.yaml", "label: ", "labels: ", r"train\.yaml: lacks 'label'"),
         ("train.yaml", "train.hw", "other.hw", r"other\.hw\.tsv: does not exist"),
+        ("train.yaml", "train.hw", "../train.hw", r"train\.yaml: hw lies outside"),
+        ("train.yaml", "train.hw", "/train.hw", r"train\.yaml: hw lies outside"),
         ("train.yaml", "img: ", "img: [", r"train\.yaml: is malformed"),
         ("train.yaml", "img: ", "videos: true\nimg: ", r"line 1: key '000000522418' is not VIDEO/FRAME"),
     ],
