@@ -13,6 +13,7 @@ from horl_hpc.errors import InputError
 from horl_hpc.storage.files import atomic
 
 PARTS = ("img", "label", "hw", "labelmap", "linelist", "predictedbbox")
+INDEX_SUFFIX = ".lineidx"
 DESCRIPTIONS = {"train": "train.yaml", "validation": "val.yaml", "test": "test.yaml"}
 
 
@@ -70,5 +71,5 @@ def write_rows(file: Path, rows: Iterable[tuple[str, bytes]]) -> None:
         for key, value in rows:
             offsets.append(opened.tell())
             opened.write(b"%b\t%b\n" % (key.encode(), value))
-    with atomic(file.with_suffix(".lineidx")) as temporary:
+    with atomic(file.with_suffix(INDEX_SUFFIX)) as temporary:
         temporary.write_text("".join(f"{offset}\n" for offset in offsets))

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from horl_hpc.config.names import SPLITS
+from horl_hpc.config.names import SPLITS, Split
 from horl_hpc.data.json_lines import lines_of, read_vocabulary
 from horl_hpc.data.label_maps import label_map_of
-from horl_hpc.data.tsv import DESCRIPTIONS, write_rows
+from horl_hpc.data.tsv import DESCRIPTIONS, INDEX_SUFFIX, write_rows
 from horl_hpc.errors import InputError
 from horl_hpc.storage.files import atomic
 from horl_hpc.storage.runs import Run
@@ -20,6 +20,7 @@ from horl_hpc.storage.stage_folder import VOCABULARY
 from horl_hpc.structures.vocabulary import Vocabulary
 
 LABEL_MAP = "labelmap.json"
+WRITTEN_PARTS = ("label", "hw", "img", "predictedbbox")
 OBJECT_KEYS = {"label": "class", "box": "rect", "score": "conf", "track": "track"}
 
 
@@ -28,7 +29,9 @@ def export_tsv(run: Run, to: Path) -> None:
     if not prepared.done:
         raise InputError(f"{run.name} has no data yet, as prepare has not finished. See `horl status`.")
     prepared.verify()
-    for file in (to / name for name in (LABEL_MAP, *DESCRIPTIONS.values()) if (to / name).exists()):
+    tables = [_file_name(split, part) for split in SPLITS for part in WRITTEN_PARTS]
+    indexes = [Path(name).with_suffix(INDEX_SUFFIX).name for name in tables]
+    for file in (to / name for name in (LABEL_MAP, *DESCRIPTIONS.values(), *tables, *indexes) if (to / name).exists()):
         raise InputError(f"{file}: exists already. Remove it, or choose another folder for --to.")
     vocabulary, videos = read_vocabulary(prepared.result / VOCABULARY), not prepared.summary().get("stills")
     texts = {LABEL_MAP: json.dumps(label_map_of(vocabulary), indent=1) + "\n"}
@@ -46,15 +49,17 @@ def export_tsv(run: Run, to: Path) -> None:
             parts["img"] = map(base64.b64encode, map(ImageReader(shards).__getitem__, range(len(keys))))
         if "detections" in table_names(detected[0]):
             parts["predictedbbox"] = _graphs(detected, "detections", vocabulary)
-        names = {part: f"{Path(DESCRIPTIONS[split]).stem}.{part}.tsv" for part in parts}
-        for part in (part for part in parts if (to / names[part]).exists()):
-            raise InputError(f"{to / names[part]}: exists already. Remove it, or choose another folder for --to.")
+        names = {part: _file_name(split, part) for part in parts}
         for part, values in parts.items():
             write_rows(to / names[part], zip(keys, values, strict=True))
         texts[DESCRIPTIONS[split]] = yaml.safe_dump(names | {"labelmap": LABEL_MAP, "videos": videos})
     for name, text in texts.items():  # last, so that an unfinished export cannot be read
         with atomic(to / name) as temporary:
             temporary.write_text(text, encoding="utf-8")
+
+
+def _file_name(split: Split, part: str) -> str:
+    return f"{Path(DESCRIPTIONS[split]).stem}.{part}.tsv"
 
 
 def _graphs(shards: list[Path], table: str, vocabulary: Vocabulary) -> Iterator[bytes]:

@@ -91,3 +91,10 @@ def test_videos_come_back_from_tsv_as_videos(tmp_path):
     prepared = Job(tmp_path / "first", write_jsonl(tmp_path / "data", videos=True)).run()
     export_tsv(SimpleNamespace(folders={"prepare": prepared}), tmp_path / "tsv")
     assert_same_data(prepared, Job(tmp_path / "second", tmp_path / "tsv", format="ms-tsv").run())
+
+
+@pytest.mark.parametrize("name", ["train.label.lineidx", "test.hw.tsv"])
+def test_a_tsv_export_writes_nothing_where_a_file_is_in_its_way(out, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert f"{name}: exists already" in horl(out, "export", "tsv", "stills-1", "--to", tmp_path, expect=2).output
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
