@@ -119,7 +119,7 @@ def _opener(file: Path) -> Any:
 
 
 def _numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
-    with reading(file), _opener(file)(file, "rt", encoding="utf-8-sig") as opened:
+    with reading(file), _opener(file)(file, "rt", encoding="utf-8-sig", errors="surrogateescape") as opened:
         for number, text in enumerate(iter(lambda: opened.readline(MAX_LINE_CHARACTERS), ""), start=1):
             if len(text) == MAX_LINE_CHARACTERS:
                 raise InputError(f"line {number} is over {len(text):,} characters. Put one frame on a line.")
@@ -130,6 +130,8 @@ def _numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
 def _decode(decoder: msgspec.json.Decoder[_Line], text: str) -> _Line:
     try:
         return decoder.decode(text)
+    except UnicodeEncodeError:  # the bytes were let through, so that their line is known
+        raise InputError("is not UTF-8 text. Save the file as UTF-8.") from None
     except msgspec.ValidationError as error:
         cause, _, where = str(error).replace("`", "'").partition(" - at '$.")
         cause = cause.replace("Object missing required field", "lacks")

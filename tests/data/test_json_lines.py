@@ -84,12 +84,11 @@ def test_a_predicted_relation_needs_a_score(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.jsonl", TEXT.encode("utf-16"), "is not UTF-8"),
         ("a.jsonl.gz", TEXT.encode(), "is malformed"),
         ("a.jsonl.gz", gzip.compress(TEXT.encode())[:-12], "is malformed"),
         ("a.jsonl.gz", gzip.compress(b"")[:10] + b"\xff" * 20, "is malformed"),
     ],
-    ids=["utf-16", "not gzipped", "cut", "damaged"],
+    ids=["not gzipped", "cut", "damaged"],
 )
 def test_an_unreadable_file_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
@@ -124,3 +123,10 @@ def test_a_bad_vocabulary_is_named(tmp_path, text, message):
     (tmp_path / "v.json").write_text(text)
     with pytest.raises(InputError, match=rf"v\.json: {message}"):
         read_vocabulary(tmp_path / "v.json")
+
+
+@pytest.mark.parametrize(("encoding", "number"), [("utf-16", 1), ("latin-1", 3)])
+def test_another_encoding_is_named_with_its_line(tmp_path, encoding, number):
+    (tmp_path / "a.jsonl").write_text(TEXT.replace('"b"', '"é"'), encoding=encoding)
+    with pytest.raises(InputError, match=f"a.jsonl, line {number}: is not UTF-8"):
+        read_graphs(tmp_path / "a.jsonl", PEOPLE, "truth")
