@@ -1,5 +1,6 @@
 """Collects frames, objects and relations one at a time, as readers meet them."""
 
+import math
 from array import array
 from collections.abc import Sequence
 
@@ -32,6 +33,8 @@ class GraphsBuilder:
     def add_object(self, label: str, box: Sequence[float], score: float = 1, track: int = NO_TRACK) -> int:
         """Returns the object's index within its frame."""
         x1, y1, x2, y2 = box
+        if not math.isfinite(score):
+            raise InputError(f"the score of a {label} is {score}. Check what produced it.")
         self._objects.extend((self._vocabulary.label(label), track))
         self._boxes.extend((x1, y1, x2, y2, score))
         self._box_count += 1

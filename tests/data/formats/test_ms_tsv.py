@@ -107,3 +107,10 @@ def test_bad_input_is_named(root, file, old, new, message):
     (root / file).write_text((root / file).read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         read(root)
+
+
+def test_a_detection_without_a_finite_score_is_refused(root):
+    write_rows(root / "found.tsv", [(key, json.dumps([BOXES[0] | {"conf": float("nan")}]).encode()) for key in KEYS])
+    (root / "train.yaml").write_text("predictedbbox: found.tsv\n" + (root / "train.yaml").read_text())
+    with pytest.raises(InputError, match=r"found\.tsv, line 1: the score of a Dog is nan"):
+        read(root)
