@@ -1,5 +1,6 @@
 """The files of Microsoft's TSV layout. A row is a key, a tab, and JSON or a base64 image."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from horl_hpc.errors import InputError
 from horl_hpc.storage.files import atomic
 
 PARTS = ("img", "label", "hw", "labelmap", "linelist", "predictedbbox")
+INDEX_SUFFIX = ".lineidx"
 DESCRIPTIONS = {"train": "train.yaml", "validation": "val.yaml", "test": "test.yaml"}
 
 
@@ -31,6 +33,9 @@ class Description:
             except yaml.YAMLError as error:
                 raise ValueError(" ".join(str(error).split())) from None
             parts = {part: file.parent / entries[part] for part in PARTS if entries.get(part)}
+            for part, path in parts.items():
+                if not Path(os.path.normpath(path.absolute())).is_relative_to(os.path.normpath(file.absolute().parent)):
+                    raise InputError(f"{part} lies outside this file's folder. Move it there, or link to it.")
             for part in {"label", "labelmap"} - parts.keys():
                 raise KeyError(part)
         for part in (part for part in parts if part != "img"):
@@ -66,5 +71,5 @@ def write_rows(file: Path, rows: Iterable[tuple[str, bytes]]) -> None:
         for key, value in rows:
             offsets.append(opened.tell())
             opened.write(b"%b\t%b\n" % (key.encode(), value))
-    with atomic(file.with_suffix(".lineidx")) as temporary:
+    with atomic(file.with_suffix(INDEX_SUFFIX)) as temporary:
         temporary.write_text("".join(f"{offset}\n" for offset in offsets))

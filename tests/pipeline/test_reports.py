@@ -190,3 +190,29 @@ print({{"numpy", "torch", "matplotlib"}} & set(sys.modules))"""
 def test_no_earlier_stages_key_covers_the_reports(stage, module):
     name = f"horl_hpc.pipeline.stages.{stage}"
     assert code_digest(name) != code_digest(name, f"horl_hpc.{module}")
+
+
+def test_a_rescored_run_keeps_the_seed_that_trained_it(horl, root, copy):
+    Horl(copy)("run", root / "odd.yaml", "reuse==odd <b>-2/temporal", "evaluate.protocols=[unconstrained]", ONE_CORE)
+    assert {row["seed"] for row in horl("report", "last", "--json", out=copy)} == {1}
+    assert [row["seeds"] for row in horl("report", *CELL, "--summary", "--json", out=copy)] == [2, 2, 2]
+
+
+def test_seeds_on_edited_annotations_are_not_averaged(horl, copy):
+    file = copy / "=odd <b>-2" / "run.json"
+    record = read_record(file)
+    edited = shutil.copytree(copy / f"stages/prepare-{record['keys']['prepare']}", copy / "stages/prepare-edited")
+    write_record(file, record | {"keys": record["keys"] | {"prepare": "edited"}})
+    manifest = read_record(edited / "result/manifest.json")
+    manifest["summary"]["metrics"]["test/relations"] -= 1
+    write_record(edited / "result/manifest.json", manifest)
+    assert [row["seeds"] for row in horl("report", *CELL, "--summary", "--json", out=copy)] == [1] * 6
+
+
+def test_another_frame_model_is_named_without_its_settings(horl, copy):
+    file = copy / "=odd <b>-2" / "run.json"
+    record = read_record(file)
+    record["config"]["relations"] |= {"model": "imp", "spatial_hidden": 9, "steps": 2}
+    write_record(file, record)
+    titles = {row["model"] for row in horl("report", *CELL, "--summary", "--json", out=copy)}
+    assert {"smoothing (relations.model=reldn)", "smoothing (relations.model=imp)"} <= titles

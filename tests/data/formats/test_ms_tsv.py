@@ -97,6 +97,8 @@ def test_keys_can_name_the_frames_of_videos(root):
         ("train.labelmap.tsv", "Dog\nCat", '{"label_to_idx": {"Dog": 1, "Cat": 3}}', "label_to_idx has a gap"),
         ("train.yaml", "label: ", "labels: ", r"train\.yaml: lacks 'label'"),
         ("train.yaml", "train.hw", "other.hw", r"other\.hw\.tsv: does not exist"),
+        ("train.yaml", "train.hw", "../train.hw", r"train\.yaml: hw lies outside"),
+        ("train.yaml", "train.hw", "/train.hw", r"train\.yaml: hw lies outside"),
         ("train.yaml", "img: ", "img: [", r"train\.yaml: is malformed"),
         ("train.yaml", "img: ", "videos: true\nimg: ", r"line 1: key '000000522418' is not VIDEO/FRAME"),
     ],
@@ -104,4 +106,11 @@ def test_keys_can_name_the_frames_of_videos(root):
 def test_bad_input_is_named(root, file, old, new, message):
     (root / file).write_text((root / file).read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
+        read(root)
+
+
+def test_a_detection_without_a_finite_score_is_refused(root):
+    write_rows(root / "found.tsv", [(key, json.dumps([BOXES[0] | {"conf": float("nan")}]).encode()) for key in KEYS])
+    (root / "train.yaml").write_text("predictedbbox: found.tsv\n" + (root / "train.yaml").read_text())
+    with pytest.raises(InputError, match=r"found\.tsv, line 1: the score of a Dog is nan"):
         read(root)
