@@ -5,16 +5,19 @@ from pathlib import Path
 
 from horl_hpc.pipeline.reports import Report
 from horl_hpc.storage.files import atomic
-from horl_hpc.storage.runs import Run
+from horl_hpc.storage.runs import Run, all_runs, all_sweeps
 from horl_hpc.tracking.mlflow_store import IDENTITY, MlflowClient  # type: ignore[attr-defined]  # after its settings
 
 REPORT, ATTACHED = "report.html", "horl.report"
+MOST_TRIALS = 16  # a report takes seconds, so those of a larger sweep would hold up its sync for minutes
 
 
-def attach_reports(uri: str, experiments: Iterable[str], runs: Iterable[Run]) -> None:
+def attach_reports(uri: str, experiments: Iterable[str], out: Path) -> None:
     """To those that lack it. A report comes long after its MLflow run, whose other artifacts are written at once."""
     client = MlflowClient(uri)
-    finished = {run.id: run for run in runs if run.folders["evaluate"].done}
+    few = {name for sweep in all_sweeps(out).values() if len(sweep.trials) <= MOST_TRIALS for name in sweep.trials}
+    wanted = (run for run in all_runs(out) if run.name in few or not run.only_in_sweeps)
+    finished = {run.id: run for run in wanted if run.folders["evaluate"].done}
     found = (client.get_experiment_by_name(name) for name in experiments)
     identifiers = [e.experiment_id for e in found if e and e.lifecycle_stage == "active"]
     for tracked in (

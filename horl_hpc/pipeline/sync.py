@@ -44,7 +44,7 @@ def sync(out: Path, uri: str | None = None) -> None:
         for store, experiments in stores.items():
             try:
                 mlflow_store.write(store, out, experiments)
-                attach_reports(store, experiments, all_runs(out))
+                attach_reports(store, experiments, out)
             except Exception as error:  # one store's outage must not hold up another
                 problems.append(f"{store} was not updated: {str(error).splitlines()[0][:300]}")
     if problems:

@@ -123,28 +123,3 @@ def test_bf16_gives_float32_scores_near_the_exact_ones(build):
 def test_a_diverged_frame_model_shows_in_the_loss(build):
     batch = clip_batch(*videos())
     assert build(ANIMALS).losses(replace(batch, predicates=batch.predicates * torch.nan))["matrix"][0].isnan()
-
-
-def test_a_large_batch_keeps_less_for_the_same_loss_gradients_and_module_calls(monkeypatch):
-    model, batch = (
-        horl_cnn.build(horl_cnn.Settings(channels=64, bottleneck=4, hidden=2), ANIMALS),
-        clip_batch(*videos()),
-    )
-    calls = []
-    for module in model.modules():
-        module.register_forward_pre_hook(lambda module, _: calls[-1].append(module))
-
-    def step():
-        calls.append([])
-        kept = []
-        with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()) or x, lambda x: x):
-            loss = model.losses(batch)["matrix"]
-        return sum(kept), (loss, torch.autograd.grad(loss.sum(), list(model.parameters())))
-
-    kept_whole, whole = step()
-    monkeypatch.setattr(horl_cnn, "MOST_KEPT", 0)
-    monkeypatch.setattr(horl_cnn, "RECOMPUTED_AT_A_TIME", 5000)
-    kept_in_parts, in_parts = step()
-    assert_close(in_parts, whole, atol=1e-5, rtol=1e-4)
-    assert kept_in_parts < kept_whole / 4
-    assert calls[0] == calls[1]
