@@ -35,13 +35,14 @@ def score_files(
         protocol = protocol_named(protocol_name, vocabulary)
     except InputError as error:
         raise InputError(f"{files.vocabulary}: {error}") from None
-    truth, true_lines = read_graphs(files.truth, vocabulary, "truth")
+    truth, _ = read_graphs(files.truth, vocabulary, "truth")
+    true_sizes = dict(zip(zip(truth.videos, truth.frames.tolist(), strict=True), truth.sizes.tolist(), strict=True))
     truth = filters.narrow(truth, vocabulary)
     if not len(truth.pairs):
         raise InputError(f"{files.truth}: has no relation to recall. Check the file, and any filters.")
     training = read_graphs(files.training, vocabulary, "truth")[0] if files.training else None
 
-    batches = paired(truth, _checked_batches(files, vocabulary, true_lines))
+    batches = paired(truth, _checked_batches(files, vocabulary, true_sizes))
     if task != "sgdet":
         batches = ((part, filters.withdraw_given_boxes(predicted, part)) for part, predicted in batches)
     hits, boxes = gather_hits(truth, batches, protocol)
@@ -58,13 +59,20 @@ def score_files(
     return scores
 
 
-def _checked_batches(files: Files, vocabulary: Vocabulary, true_lines: Lines) -> Iterator[Graphs]:
+def _checked_batches(
+    files: Files, vocabulary: Vocabulary, true_sizes: dict[tuple[str, int], list[int]]
+) -> Iterator[Graphs]:
     lines: Lines = {}
     for batch in read_batches(files.predictions, vocabulary, "predictions", lines):
-        for video, frame in zip(batch.videos, batch.frames.tolist(), strict=True):
-            if (video, frame) not in true_lines:
+        for video, frame, size in zip(batch.videos, batch.frames.tolist(), batch.sizes.tolist(), strict=True):
+            if (true_size := true_sizes.get((video, frame))) is None:
                 raise InputError(
                     f"{files.predictions}, line {lines[video, frame]}: frame {frame} of {video} is not in "
                     f"{files.truth}. Remove it, or check that both files number and name their frames alike."
+                )
+            if size != true_size and all(size + true_size):
+                raise InputError(
+                    f"{files.predictions}, line {lines[video, frame]}: the frame is {size[0]}x{size[1]}, but "
+                    f"{true_size[0]}x{true_size[1]} in {files.truth}. Give the boxes in the truth's pixels."
                 )
         yield batch

@@ -59,6 +59,12 @@ def test_a_frame_that_the_truth_lacks_is_named(evaluate, tmp_path):
     assert "p.jsonl, line 25: frame 1 of v0 is not in t.jsonl" in evaluate(expect=2)
 
 
+def test_predictions_for_a_resized_frame_are_refused(evaluate, tmp_path):
+    line = '{"video": "v0", "frame": 0, "width": 128, "height": 96, "objects": [], "relations": []}\n'
+    (tmp_path / "p.jsonl").write_text(line)
+    assert "p.jsonl, line 1: the frame is 128x96, but 64x48 in t.jsonl" in evaluate(expect=2)
+
+
 def test_a_vocabulary_without_groups_is_named(evaluate, tmp_path):
     write_vocabulary(tmp_path / "v.json", ANIMALS)
     assert "v.json: the protocol sttran-semi picks predicates by group" in evaluate("--protocol=sttran-semi", expect=2)
