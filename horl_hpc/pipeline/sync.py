@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from horl_hpc.pipeline.states import Observer, Status
 from horl_hpc.progress import log
 from horl_hpc.storage.runs import CONFIG, Run, Sweep, all_runs, all_sweeps
 from horl_hpc.storage.stage_folder import MANIFEST, StageFolder
-from horl_hpc.tracking.entries import Entry
+from horl_hpc.tracking.entries import Entry, flattened
 
 MLFLOW_STATUSES = {"done": "FINISHED", "failed": "FAILED", "cancelled": "KILLED", "running": "RUNNING"}
 SECONDS_BETWEEN_SYNCS = 15
@@ -77,7 +78,12 @@ def syncing(out: Path, uri: str | None = None) -> Iterator[None]:
 
 def _sweep_entry(sweep: Sweep, runs: list[Run], observer: Observer) -> Entry:
     shown: set[StageFolder] = set()  # a stage that trials share stands under the first of them
-    trials = [_run_entry(run, observer, f"{sweep.id}/{run.id}", shown) for run in runs]
+    # MLflow plots the params that differ, so a trial has no others than the swept ones; its stages have the rest.
+    common = dict(sorted(set.intersection(*(set(flattened(run.config).items()) for run in runs))))
+    trials = [
+        replace(_run_entry(run, observer, f"{sweep.id}/{run.id}", shown), params=common | sweep.trials[run.name])
+        for run in runs
+    ]
     statuses = {trial.status for trial in trials}
     status = next(status for status in ("RUNNING", "FAILED", "KILLED", "FINISHED") if status in statuses)
     ranked = standings(sweep) if status != "RUNNING" else []
@@ -106,7 +112,7 @@ def _run_entry(run: Run, observer: Observer, identity: str, shown: set[StageFold
         row | {"model": None} for row in final_rows(run)
     )
     if (score := validation_score(run)) is not None:
-        metrics["validation_score"] = score
+        metrics = {"validation_score": score} | metrics  # MLflow plots the first
     return Entry(
         identity=identity,
         name=run.name,

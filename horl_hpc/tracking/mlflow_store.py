@@ -20,6 +20,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 IDENTITY, STAMP, POINTS = "horl.identity", "horl.stamp", "horl.points"
+KIND = {"mlflow.experimentKind": "custom_model_development"}  # opens the pages for training, not those for chat
 METRICS_AT_A_TIME = 1000
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -32,6 +33,7 @@ def own_uri(out: Path) -> str:
 def server_command(out: Path, port: int) -> list[str]:
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     options = {"backend-store-uri": own_uri(out), "host": "127.0.0.1", "port": port, "workers": 1}
+    options["uvicorn-opts"] = "--no-access-log"
     flags = [f"--{name}={value}" for name, value in options.items()]
     return [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", *flags]
 
@@ -44,7 +46,7 @@ def write(uri: str, out: Path, experiments: dict[str, list[Entry]]) -> None:
         if experiment and experiment.lifecycle_stage != "active":
             continue  # what a user has deleted stays deleted
         artifacts = None if uri.startswith("http") else (out / "mlartifacts").as_uri()  # a server keeps its own
-        identifier = experiment.experiment_id if experiment else client.create_experiment(name, artifacts)
+        identifier = experiment.experiment_id if experiment else client.create_experiment(name, artifacts, KIND)
         existing = {run.data.tags.get(IDENTITY, ""): run for run in _runs(client, identifier)}
         for entry in entries:
             _write(client, identifier, existing, entry, {})

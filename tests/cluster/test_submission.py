@@ -117,6 +117,8 @@ def test_a_sweep_trains_the_frame_model_once_and_outlives_a_failed_trial(cluster
     finished = [trial for trial in trials if trial.info.status == "FINISHED"]
     assert (len(trials), len(finished)) == (8, 4)
     assert len({(t.data.params["temporal.model"], t.data.params["temporal.train.seed"]) for t in finished}) == 4
+    varying = {key for trial in trials for key, _ in trial.data.params.items() ^ trials[0].data.params.items()}
+    assert varying == {setting.partition("=")[0] for setting in grid}
     assert all(trial.data.metrics.keys() == finished[0].data.metrics.keys() for trial in finished)
     assert [run.info.run_name for run in runs].count("relations") == 1
 
