@@ -20,7 +20,6 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 IDENTITY, STAMP, POINTS = "horl.identity", "horl.stamp", "horl.points"
-KIND = {"mlflow.experimentKind": "custom_model_development"}  # opens the pages for training, not those for chat
 METRICS_AT_A_TIME = 1000
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -46,7 +45,7 @@ def write(uri: str, out: Path, experiments: dict[str, list[Entry]]) -> None:
         if experiment and experiment.lifecycle_stage != "active":
             continue  # what a user has deleted stays deleted
         artifacts = None if uri.startswith("http") else (out / "mlartifacts").as_uri()  # a server keeps its own
-        identifier = experiment.experiment_id if experiment else client.create_experiment(name, artifacts, KIND)
+        identifier = experiment.experiment_id if experiment else client.create_experiment(name, artifacts)
         existing = {run.data.tags.get(IDENTITY, ""): run for run in _runs(client, identifier)}
         for entry in entries:
             _write(client, identifier, existing, entry, {})
