@@ -42,7 +42,9 @@ def ui(port: int, out: Path) -> None:
     mlflow.sync(out, own_uri(out))  # first, as two processes cannot create the store at once
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the server ends with us
     with subprocess.Popen(server_command(out, port), cwd=out) as server, mlflow.syncing(out, own_uri(out)):
-        click.echo(f"MLflow is starting at http://127.0.0.1:{port}; runs are under Model training. Press Ctrl-C to stop.")
+        click.echo(
+            f"MLflow is starting at http://127.0.0.1:{port}; runs are under Model training. Press Ctrl-C to stop."
+        )
         try:
             server.wait()
         except KeyboardInterrupt:

@@ -71,12 +71,16 @@ def _residual(x: Tensor, block: BasicBlock | Bottleneck) -> Tensor:
 
 
 def _conv_norm(x: Tensor, conv: nn.Conv2d, norm: nn.GroupNorm | FrozenBatchNorm2d) -> Tensor:
+    stride = conv.stride
+    if conv.kernel_size == (1, 1) and stride != (1, 1):
+        # The same sum. With few channels and several threads, oneDNN's strided 1 x 1 backward pass corrupts memory.
+        x, stride = x[:, :, :: stride[0], :: stride[1]].contiguous(memory_format=torch.channels_last), (1, 1)
     if isinstance(norm, nn.GroupNorm):
-        return norm(conv(x))
+        return norm(F.conv2d(x, conv.weight, None, stride, conv.padding))
     # Folded into the weights, a frozen norm costs no pass over the activations.
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     weight, bias = conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale
-    return F.conv2d(x, weight, bias, conv.stride, conv.padding)
+    return F.conv2d(x, weight, bias, stride, conv.padding)
 
 
 class Backbone(nn.Module):
