@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from horl_hpc.models.bilstm import pad, real_steps, unpad
-from horl_hpc.models.boxes import areas, intersections
+from horl_hpc.models.boxes import pairwise_iou
 from horl_hpc.models.detector.selection import settle_clashes
 from horl_hpc.models.relations.encoders import BoxEncoder
 from horl_hpc.models.relations.layers import mlp
@@ -40,10 +40,8 @@ def propose(batch: FrameBatch, relatedness: Tensor, count: int, overlap: float) 
     lineup = line_up(ranks[rows], scenes[rows], batch.scene_count, int(ranks[rows].max()) + 1)
     ends = batch.pairs[rows].unbind(dim=1)
     subjects, objects = (pad(batch.boxes[end], lineup) for end in ends)
-    shared = intersections(subjects, subjects) + intersections(objects, objects)
-    sizes = areas(subjects) + areas(objects)
     classes = pad(batch.labels[batch.pairs[rows]], lineup)
     alike = (classes[:, :, None] == classes[:, None]).all(dim=3)
-    clashes = alike & (shared > overlap * (sizes[:, :, None] + sizes[:, None] - shared))
+    clashes = alike & (pairwise_iou(subjects, subjects) > overlap) & (pairwise_iou(objects, objects) > overlap)
     alive = settle_clashes(clashes) & real_steps(lineup)
     return rows[unpad(alive & (torch.cumsum(alive, dim=1) <= count), lineup)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
-from torchvision.ops import box_area, box_iou
+from torchvision.ops import box_iou
 
 from horl_hpc.models.relations.pair_proposals import propose
 from horl_hpc.models.relations.scenes import left_to_right
@@ -36,8 +36,7 @@ def test_a_layer_gathers_from_each_kind_of_neighbour_by_attention():
 
 
 def pair_overlap(first, second):
-    ious, sizes = box_iou(first, second).diag(), box_area(first) + box_area(second)
-    return (sizes * ious / (1 + ious)).sum() / (sizes / (1 + ious)).sum()
+    return box_iou(first, second).diagonal().min()
 
 
 @pytest.mark.parametrize(("count", "overlap"), [(3, 0.3), (100, 0.3), (5, 1.0)])
