@@ -15,8 +15,9 @@ from horl_hpc.data.clip_examples import ClipExamples
 from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.recall import find_hits
 from horl_hpc.models.temporal.base import TemporalModel
+from horl_hpc.pipeline.refining import Question
 from horl_hpc.pipeline.registry import chosen_module
-from horl_hpc.pipeline.stages.temporal import BLEND_SHARES, Question
+from horl_hpc.pipeline.stages.temporal import BLEND_SHARES
 from horl_hpc.structures.clip_batch import ClipBatch
 from horl_hpc.structures.graphs import Graphs
 

@@ -7,8 +7,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.support.setup import Setup
 from horl_hpc.config.experiment import Train
+from horl_hpc.storage.stage_folder import Outputs
 from horl_hpc.training.batching import Examples, Request, load, split_into_batches
-from horl_hpc.training.loop import Lesson, Outputs, _Trainer
+from horl_hpc.training.loop import Lesson, _Trainer
 from horl_hpc.training.optimization import trainable
 from horl_hpc.training.strategies import DataParallel
 

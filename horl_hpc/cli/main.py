@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from horl_hpc import __version__
-from horl_hpc.cli import inspecting, managing, reports, running, scoring, tracking
+from horl_hpc.cli import checking, inspecting, managing, predicting, reports, running, scoring, tracking
 from horl_hpc.errors import HorlError
 
 
@@ -48,6 +48,8 @@ for command in (
     reports.draw,
     scoring.evaluate,
     scoring.export,
+    *checking.COMMANDS,
+    *predicting.COMMANDS,
     tracking.sync,
     tracking.ui,
 ):

@@ -44,6 +44,7 @@ class DataSettings(Settings):
     min_box_side: NonNegative = 0.0
     min_frames: Count = 1
     encoding: Annotated[Literal["jpeg", "png"], AnyCase] = "jpeg"
+    deinterlace: bool = False
     shards: Annotated[Count, Field(le=1000)] = 64  # the most; a small data set gets fewer
     max_videos: Count | None = None  # in each split
     max_frames: Count | None = None  # in each video

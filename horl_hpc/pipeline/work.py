@@ -12,7 +12,7 @@ from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.distributed.placement import Placement
 from horl_hpc.distributed.world import World
 from horl_hpc.errors import InputError, abridge
-from horl_hpc.storage.stage_folder import VOCABULARY, StageFolder
+from horl_hpc.storage.stage_folder import VOCABULARY, Outputs, StageFolder
 from horl_hpc.structures.vocabulary import Vocabulary
 
 
@@ -28,6 +28,10 @@ class Work:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return read_vocabulary(self.inputs["prepare"].result / VOCABULARY)
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.folder.partial, self.folder.metrics, self.checkpoint_seconds)
 
     def write_shards(self, names: Sequence[str], write: Callable[[Path], None]) -> bool:
         """Write this process's share of the shards that are missing. Tells whether all are there now.

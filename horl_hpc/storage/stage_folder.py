@@ -25,6 +25,15 @@ def remove_unfinished(folder: Path) -> None:
 
 
 @dataclass(frozen=True)
+class Outputs:
+    """Where training writes."""
+
+    folder: Path  # for checkpoints
+    curves: Path
+    checkpoint_seconds: float = 900  # between those that are saved within an epoch
+
+
+@dataclass(frozen=True)
 class StageFolder:
     """Work goes to `partial`, which becomes `result` by one rename when it is whole."""
 

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,6 +18,7 @@ from horl_hpc.distributed import stopping
 from horl_hpc.distributed.world import World
 from horl_hpc.progress import Advance, log, progress
 from horl_hpc.storage.metrics import MetricsLog
+from horl_hpc.storage.stage_folder import Outputs
 from horl_hpc.structures.batches import Batch
 from horl_hpc.training.batching import Examples, Request, derive_seed, load, rank_share, split_into_batches
 from horl_hpc.training.checkpoints import Checkpoints
@@ -42,13 +42,6 @@ class Lesson:
     validation: Examples[Any]
     judge: Callable[[Any], dict[str, float]]  # validation metrics of a model; the first picks the best weights
     name: str = ""  # tells apart several models of one stage: their curves and their folders
-
-
-@dataclass(frozen=True)
-class Outputs:
-    folder: Path  # for checkpoints
-    curves: Path
-    checkpoint_seconds: float = 900  # between those that are saved within an epoch
 
 
 def fit(model: nn.Module, lesson: Lesson, settings: Train, world: World, outputs: Outputs) -> dict[str, float]:

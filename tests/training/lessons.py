@@ -17,8 +17,9 @@ from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations import reldn
 from horl_hpc.models.temporal import horl_cnn, horl_linear
 from horl_hpc.pipeline.mapped_model import model_module
+from horl_hpc.storage.stage_folder import Outputs
 from horl_hpc.structures.batches import Images
-from horl_hpc.training.loop import Lesson, Outputs, fit
+from horl_hpc.training.loop import Lesson, fit
 from tests.models.support import misclassified
 from tests.models.temporal.support import tiny
 from tests.support import ANIMALS, ROOT, random_graphs

@@ -9,9 +9,10 @@ from horl_hpc.config.experiment import Train
 from horl_hpc.distributed.world import World
 from horl_hpc.errors import Diverged
 from horl_hpc.storage.metrics import read_points
+from horl_hpc.storage.stage_folder import Outputs
 from horl_hpc.structures.batches import Batch
 from horl_hpc.training.batching import rank_share, split_into_batches
-from horl_hpc.training.loop import Lesson, Outputs, fit
+from horl_hpc.training.loop import Lesson, fit
 from horl_hpc.training.optimization import learning_rate
 
 

@@ -21,7 +21,7 @@ from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Ints
 from horl_hpc.training.inference import infer_graphs, pass_size
-from horl_hpc.training.loop import Lesson, Outputs, fit
+from horl_hpc.training.loop import Lesson, fit
 
 START = "start.safetensors"
 COMPILED = "compiled"  # among the inputs, which outlast a requeue and go when the stage is done
@@ -51,9 +51,7 @@ def run(work: Work) -> None:
         return {"AP50": ap50(validation.truth, detect(model, validation, size, world)["detections"])}
 
     lesson = Lesson(DetectorExamples(training, settings.flip), DetectorExamples(validation), judge)
-    best = fit(
-        detector, lesson, train, world, Outputs(work.folder.partial, work.folder.metrics, work.checkpoint_seconds)
-    )
+    best = fit(detector, lesson, train, world, work.outputs)
 
     def write(shard: Path) -> None:
         frames = Frames.of([prepared.result / shard.name], detector.resize)

@@ -21,7 +21,7 @@ from horl_hpc.storage.weights import read_weights, save_weights
 from horl_hpc.structures.matching import candidate_pairs
 from horl_hpc.structures.ragged import ranks_within
 from horl_hpc.training.inference import pass_size
-from horl_hpc.training.loop import Lesson, Outputs, fit
+from horl_hpc.training.loop import Lesson, fit
 
 WORDS = "words.safetensors"
 
@@ -65,7 +65,5 @@ def run(work: Work) -> None:
         return find_hits(truth, answers).validation_metrics()
 
     lesson = Lesson(examples("train"), validation, judge)
-    best = fit(
-        model, lesson, train, work.world, Outputs(work.folder.partial, work.folder.metrics, work.checkpoint_seconds)
-    )
+    best = fit(model, lesson, train, work.world, work.outputs)
     work.publish({"metrics": best})

@@ -1,9 +1,8 @@
 """Trains a temporal model for each task, chooses how to use it, and stores the refined clips."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from horl_hpc.config.names import HELD_OUT_SPLITS, Task
@@ -12,49 +11,17 @@ from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.comparison import surest_gain
 from horl_hpc.evaluation.recall import Hits, find_hits
 from horl_hpc.models.temporal.base import TemporalModel
-from horl_hpc.models.temporal.borrowing import borrow_boxes, original_pairs
-from horl_hpc.models.temporal.fusion import add_input, blend
-from horl_hpc.pipeline.registry import chosen_module
+from horl_hpc.pipeline.refining import Choice, Refiner, build_temporal_model
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import log
 from horl_hpc.storage.pair_features import PairFeatures
 from horl_hpc.storage.shards import read_graphs, read_tables, table_names, write_shard
-from horl_hpc.structures.clip_batch import ClipBatch
 from horl_hpc.structures.graphs import Graphs
-from horl_hpc.structures.ragged import Floats, Ints, Mask, spans
 from horl_hpc.training.batching import split_into_batches
-from horl_hpc.training.inference import infer, pass_size
-from horl_hpc.training.loop import Lesson, Outputs, fit
+from horl_hpc.training.inference import pass_size
+from horl_hpc.training.loop import Lesson, fit
 
 BLEND_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
-
-
-@dataclass(frozen=True)
-class Choice:
-    borrow: bool
-    blend: float | None  # None: the thesis's output + input
-
-
-@dataclass(frozen=True, eq=False)
-class Question:
-    """Clips for a temporal model to refine."""
-
-    clips: Graphs
-    borrowed: Mask  # (P,)
-    examples: ClipExamples
-
-    def scores(self, model: TemporalModel, size: int, world: World) -> Floats:
-        def compute(_: Ints, batch: ClipBatch) -> Floats:
-            return model(batch).cpu().numpy()
-
-        offsets = self.clips.pair_offsets[self.clips.video_offsets]
-        scores = np.empty_like(self.clips.predicates)
-        for videos, part in infer(self.examples, size, world, compute):
-            scores[spans(offsets[videos], offsets[videos + 1] - offsets[videos])] = part
-        return scores
-
-    def fused(self, scores: Floats, share: float | None) -> Graphs:
-        return add_input(self.clips, scores, self.borrowed) if share is None else blend(self.clips, scores, share)
 
 
 def run(work: Work) -> None:
@@ -73,9 +40,9 @@ def run(work: Work) -> None:
         tables = read_tables(extracted.result / shard.name)
         refined: dict[str, Graphs] = {}
         for task in (task for task in tasks if task in tables):
-            model, features = learnt[teachers[task]][0], _features(work, [extracted.result / shard.name], task)
-            question = _question(work, model, tables[task], tables["truth"], features, choices[task].borrow)
-            scores = question.scores(model, size, work.world.alone())
+            refiner, features = learnt[teachers[task]][0], _features(work, [extracted.result / shard.name], task)
+            question = refiner.question(tables[task], tables["truth"], features, choices[task].borrow)
+            scores = question.scores(refiner.model, size, work.world.alone())
             refined[task] = question.fused(scores, choices[task].blend)
             if choices[task].borrow:
                 refined[f"{task}+borrowing"] = question.clips
@@ -87,23 +54,25 @@ def run(work: Work) -> None:
         fusion = "output + input" if choice.blend is None else f"blend {choice.blend:g}"
         log.info("%s: %s, %s borrowed boxes", task, fusion, "with" if choice.borrow else "without")
         metrics |= {f"{task}/{name}": float(value) for name, value in asdict(choice).items() if value is not None}
+    stored = _features(work, extracted.shards("validation"), "predcls")
+    width = stored.width if stored else 0
     described = {task: asdict(choice) | {"weights": teachers[task]} for task, choice in choices.items()}
-    work.publish({"choices": described, "metrics": metrics})
+    work.publish({"choices": described, "feature_width": width, "metrics": metrics})
 
 
-def _learn(work: Work, task: Task, size: int) -> tuple[TemporalModel, Choice]:
+def _learn(work: Work, task: Task, size: int) -> tuple[Refiner, Choice]:
     extracted, settings, world = work.inputs["extract"], work.experiment.temporal, work.world
     train, features = work.experiment.training(settings), _features(work, extracted.shards("validation"), task)
     torch.manual_seed(train.seed)
-    build = chosen_module("temporal", settings).build
-    model: TemporalModel = build(settings, work.vocabulary, features.width if features else 0)
+    model = build_temporal_model(settings, work.vocabulary, features.width if features else 0)
+    refiner = Refiner(model, settings, work.vocabulary, work.experiment.extract.max_pairs)
     training = ClipExamples(with_frames=model.reads_frames)
     for shard in extracted.shards("train"):
         tables = read_tables(shard, [task, "truth"])
         training.add(tables[task], tables["truth"], features=_features(work, [shard], task))
     _calibrate(model, training, settings.train.batch_size, world)
     clips, truth = (read_graphs(extracted.shards("validation"), table) for table in (task, "truth"))
-    plain = _question(work, model, clips, truth, features, borrow=False)
+    plain = refiner.question(clips, truth, features, borrow=False)
     shares: tuple[float | None, ...] = BLEND_SHARES if settings.blend is None else (settings.blend,)
     if settings.fusion == "thesis":
         shares = (None,)
@@ -113,16 +82,15 @@ def _learn(work: Work, task: Task, size: int) -> tuple[TemporalModel, Choice]:
         options = [find_hits(truth, plain.fused(scores, share)).validation_metrics() for share in shares]
         return max(options, key=lambda metrics: metrics["recall"])
 
-    outputs = Outputs(work.folder.partial, work.folder.metrics, work.checkpoint_seconds)
-    fit(model, Lesson(training, plain.examples, judge, task), train, world, outputs)
+    fit(model, Lesson(training, plain.examples, judge, task), train, world, work.outputs)
 
     options: dict[Choice, Hits] = {}
     borrowing = (False,) if task == "predcls" else (False, True)  # PredCls is given every box that can score
     for borrow in borrowing if settings.borrow is None else (settings.borrow,):
-        question = _question(work, model, clips, truth, features, borrow)
+        question = refiner.question(clips, truth, features, borrow)
         scores = question.scores(model, size, world)
         options |= {Choice(borrow, share): find_hits(truth, question.fused(scores, share)) for share in shares}
-    return model, surest_gain(options)
+    return refiner, surest_gain(options)
 
 
 def _calibrate(model: TemporalModel, training: ClipExamples, size: int, world: World) -> None:
@@ -135,21 +103,3 @@ def _calibrate(model: TemporalModel, training: ClipExamples, size: int, world: W
 def _features(work: Work, shards: list[Path], task: Task) -> PairFeatures | None:
     wanted = work.experiment.temporal.wants_features and work.inputs["extract"].summary().get("features")
     return PairFeatures.of(shards, task) if wanted else None
-
-
-def _question(
-    work: Work, model: TemporalModel, clips: Graphs, truth: Graphs, features: PairFeatures | None, borrow: bool
-) -> Question:
-    settings, borrowed = work.experiment.temporal, np.zeros(len(clips.pairs), dtype=bool)
-    if borrow:
-        clips, borrowed = borrow_boxes(
-            clips,
-            work.vocabulary,
-            subject_reach=settings.subject_reach,
-            object_reach=settings.object_reach,
-            most_pairs=work.experiment.extract.max_pairs,
-        )
-        features = features and features.take(original_pairs(clips, borrowed))
-    examples = ClipExamples(with_frames=model.reads_frames)
-    examples.add(clips, truth, borrowed, features)
-    return Question(clips, borrowed, examples)

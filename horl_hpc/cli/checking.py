@@ -1,0 +1,5 @@
+"""horl check"""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""horl predict"""
+
+import click
+
+COMMANDS: list[click.Command] = []
