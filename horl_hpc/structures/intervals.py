@@ -1,0 +1,163 @@
+"""Links the relations of a video's sampled frames into relations that last a while."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.linking import link_tracks
+from horl_hpc.structures.ragged import Doubles, Floats, Ints, Mask, group_ids, ranks_within
+from horl_hpc.structures.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    subject: int  # a track
+    predicate: str
+    object: int  # a track
+    start: int  # a frame number
+    end: int  # the first frame after it
+    score: float = 1
+    start_time: float | None = None  # seconds
+    end_time: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    label: str
+    frames: Ints  # (T,) ascending frame numbers, at least one
+    boxes: Floats  # (T, 4)
+
+    def boxes_during(self, start: int, end: int) -> Doubles:
+        """(end - start, 4) A box moves evenly between two listed frames, and rests before and after them all."""
+        return np.stack([np.interp(np.arange(start, end), self.frames, side) for side in self.boxes.T], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedVideo:
+    name: str
+    tracks: dict[int, Track]
+    intervals: list[Interval]
+    size: tuple[int, int] = (0, 0)  # width and height, 0 where unknown
+
+
+@dataclass(frozen=True)
+class Linking:
+    per_frame: int = 100  # the best triplets of each sampled frame that take part
+    min_score: float = 0.0  # of those triplets
+    max_gap: int = 1  # sampled frames that a relation may go unseen
+
+
+def link_video(
+    clip: Graphs,
+    vocabulary: Vocabulary,
+    linking: Linking | None = None,
+    *,
+    step: int | None = None,
+    frame_count: int | None = None,
+    times: Sequence[float] | None = None,
+) -> LinkedVideo:
+    """What `link_relations` gives, with the tracks that it refers to. The clip has at least one frame."""
+    clip = link_tracks(clip)
+    intervals = link_relations(clip, vocabulary, linking, step=step, frame_count=frame_count, times=times)
+    used = {track for interval in intervals for track in (interval.subject, interval.object)}
+    return LinkedVideo(clip.videos[0], tracks_of(clip, vocabulary, used), intervals, tuple(clip.sizes[0].tolist()))
+
+
+def link_relations(
+    clip: Graphs,
+    vocabulary: Vocabulary,
+    linking: Linking | None = None,
+    *,
+    step: int | None = None,
+    frame_count: int | None = None,
+    times: Sequence[float] | None = None,
+) -> list[Interval]:
+    """One video's relations, best first. Boxes without tracks get those of `link_tracks`.
+
+    Sightings of one predicate between the same two tracks join. Their scores are summed in overlapping segments of
+    two sampled frames, and averaged: a relation over n frames scores their sum / (n + 1).
+    A sampled frame stands for the frames up to the next one, but for `step` at most, and never for any from
+    `frame_count` on. `times` has the seconds of each sampled frame.
+    """
+    if not clip.listed.any():
+        return []
+    linking, clip = linking or Linking(), link_tracks(clip)
+    pairs, predicates, scores = _sightings(clip, linking)
+    rows, ends = clip.pair_frames[pairs], clip.tracks[clip.pairs[pairs]]
+    relations = group_ids(ends[:, 0], ends[:, 1], predicates)
+    order = np.lexsort((-scores, rows, relations))
+    order = order[_changes(relations[order]) | _changes(rows[order])]  # a frame counts once, with its best score
+    rows, relations = rows[order], relations[order]
+
+    stops = _stops(clip.frames, step, frame_count)
+    # No relation crosses frames that no sampled one stands for.
+    stretches = np.cumsum(clip.frames > np.roll(stops, 1), dtype=np.int64)[rows]
+    begins = _changes(relations) | _changes(stretches) | (np.diff(rows, prepend=0) > 1 + linking.max_gap)
+    runs = np.cumsum(begins) - 1
+    firsts, lasts = np.flatnonzero(begins), np.cumsum(np.bincount(runs)) - 1
+    means = np.bincount(runs, scores[order]) / (rows[lasts] - rows[firsts] + 2)
+
+    spans = np.stack([clip.frames[rows[firsts]], stops[rows[lasts]]], axis=1)
+    seconds = [(None, None)] * len(spans) if times is None else _seconds(spans, clip.frames, times).tolist()
+    columns = ends[order[firsts]].tolist(), predicates[order[firsts]].tolist(), spans.tolist(), means.tolist(), seconds
+    intervals = [
+        Interval(subject, vocabulary.predicates[predicate], obj, start, end, score, *when)
+        for (subject, obj), predicate, (start, end), score, when in zip(*columns, strict=True)
+    ]
+    return sorted(intervals, key=lambda interval: -interval.score)
+
+
+def tracks_of(clip: Graphs, vocabulary: Vocabulary, wanted: Iterable[int]) -> dict[int, Track]:
+    """These tracks of one video, each with the class that its boxes favour."""
+    order = np.lexsort((-clip.scores, clip.box_frames, clip.tracks))
+    order = order[_changes(clip.tracks[order]) | _changes(clip.box_frames[order])]
+    numbers, labels, tracks = clip.tracks[order], _track_labels(clip), {}
+    for number in sorted(wanted):
+        rows = order[slice(*np.searchsorted(numbers, [number, number + 1]))]
+        frames = clip.frames[clip.box_frames[rows]]
+        tracks[number] = Track(vocabulary.objects[labels[rows[0]]], frames, clip.boxes[rows])
+    return tracks
+
+
+def _sightings(clip: Graphs, linking: Linking) -> tuple[Ints, Ints, Doubles]:
+    """The pair, predicate and triplet score of each frame's best triplets."""
+    # A box that is taken for another class than its track's has the relations of that other class.
+    usable = (clip.labels == _track_labels(clip))[clip.pairs].all(axis=1)
+    weights = np.where(usable, clip.scores[clip.pairs].prod(axis=1, dtype=np.float64), np.nan)
+    width, cells, values = clip.predicates.shape[1], [], []
+    for start, stop in zip(clip.pair_offsets[:-1], clip.pair_offsets[1:], strict=True):
+        scores = (clip.predicates[start:stop] * weights[start:stop, None]).ravel()
+        best = np.flatnonzero((scores > 0) & (scores >= linking.min_score))
+        best = best[np.argsort(-scores[best], kind="stable")[: linking.per_frame]]
+        cells.append(start * width + best)
+        values.append(scores[best])
+    return *np.divmod(np.concatenate(cells), width), np.concatenate(values)
+
+
+def _track_labels(clip: Graphs) -> Ints:
+    """(N,) for each box, the class with the highest summed score on its track."""
+    tracks, kinds = group_ids(clip.tracks), group_ids(clip.tracks, clip.labels)
+    winners = ranks_within(tracks, np.bincount(kinds, clip.scores)[kinds]) == 0
+    return clip.labels[winners][np.argsort(tracks[winners])][tracks]
+
+
+def _stops(frames: Ints, step: int | None, frame_count: int | None) -> Ints:
+    """(F,) the first frame that each sampled frame no longer stands for."""
+    last_step = step or (frames[-1] - frames[-2] if len(frames) > 1 else 1)
+    stops = np.append(frames[1:], frames[-1] + last_step)
+    if step:
+        stops = np.minimum(stops, frames + step)
+    return stops if frame_count is None else np.minimum(stops, frame_count)
+
+
+def _seconds(wanted: Ints, frames: Ints, times: Sequence[float]) -> Doubles:
+    """Past the last sampled frame, time runs at the video's mean rate."""
+    pace = (times[-1] - times[0]) / max(frames[-1] - frames[0], 1)
+    return np.interp(wanted, frames, times) + pace * (wanted - frames[-1]).clip(min=0)
+
+
+def _changes(values: Ints) -> Mask:
+    """[4, 4, 7] -> [True, False, True]"""
+    return np.diff(values, prepend=values[:1] - 1) != 0
