@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
+from horl_hpc.config.experiment import RelationsSettings
 from horl_hpc.data.frame_examples import TaskExamples
 from horl_hpc.data.frames import Frames
 from horl_hpc.distributed.world import World
@@ -12,7 +14,7 @@ from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.objects import Relabeller
 from horl_hpc.models.relations.regions import Sight
-from horl_hpc.pipeline.mapped_model import build_mapped
+from horl_hpc.pipeline.frame_model_hooks import hooks
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.stage_folder import BEST
@@ -20,25 +22,34 @@ from horl_hpc.storage.weights import load_weights, read_weights
 from horl_hpc.structures.batches import FrameBatch, Guesses, TaskBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Ints
+from horl_hpc.structures.vocabulary import Vocabulary
 from horl_hpc.training.inference import infer_graphs
 
 Revise = Callable[[list[Graphs], Sight], list[Graphs]]
 Finish = Callable[[Ints, list[Graphs], Sight | None], list[Graphs]]
 
 
-def build_frame_model(work: Work, prior: torch.Tensor) -> FrameModel:
-    if work.experiment.relations.model == "vg-mapping":
-        return build_mapped(
-            work.inputs["relations"].result if "relations" in work.inputs else work.folder.inputs, prior
-        )
+def build_frame_model(
+    settings: RelationsSettings, vocabulary: Vocabulary, prior: torch.Tensor, detector: FasterRCNN | None, folder: Path
+) -> FrameModel:
+    """Untrained. `folder` holds its `side_files`. If weights are to be loaded, `detector` need not be trained."""
+    for build_from in hooks(settings, "build_from"):
+        return build_from(folder, prior)
+    return chosen_module("relations", settings).build(settings, vocabulary, prior, detector)
+
+
+def side_files(settings: RelationsSettings) -> list[str]:
+    """The files in the result of `relations`, beside the weights, without which the model cannot be built."""
+    return [name for names in hooks(settings, "SIDE_FILES") for name in names]
+
+
+def frame_model_of(work: Work, prior: torch.Tensor, folder: Path) -> FrameModel:
     detector = None
     if "detector" in work.inputs:
         detector = FasterRCNN.build(work.experiment.detector, len(work.vocabulary.objects))
         file = work.inputs["detector"].result / BEST
         load_weights(detector, read_weights(file), file)
-    settings = work.experiment.relations
-    model: FrameModel = chosen_module("relations", settings).build(settings, work.vocabulary, prior, detector)
-    return model
+    return build_frame_model(work.experiment.relations, work.vocabulary, prior, detector, folder)
 
 
 def relabelled(model: Relabeller, graphs: Graphs, sight: Sight, *, detected: bool) -> Graphs:

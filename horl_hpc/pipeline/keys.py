@@ -10,8 +10,8 @@ from horl_hpc.errors import InputError
 from horl_hpc.models.detector.start_weights import local_file
 from horl_hpc.pipeline.code import code_digest
 from horl_hpc.pipeline.experiments import reused_stages
-from horl_hpc.pipeline.frame_model_inputs import outside_inputs
-from horl_hpc.pipeline.registry import CHOICES, chosen_module, stage_module
+from horl_hpc.pipeline.frame_model_hooks import hooks
+from horl_hpc.pipeline.registry import CHOICES, chosen_module, modules_behind, stage_module
 from horl_hpc.progress import log
 from horl_hpc.storage.fingerprints import Fingerprints, digest
 from horl_hpc.storage.runs import Run
@@ -52,13 +52,22 @@ class KeyMaker:
             if stage == "extract":  # whoever asks for them, the result is the same
                 inputs["features"] = experiment.stores_features(pixels=pixels, stills=stills)
             if stage == "relations":
-                inputs |= outside_inputs(experiment.relations, self._out, self.fingerprints, pixels)
+                inputs |= self._named_files(stage, experiment.relations)
+                for outside_inputs in hooks(experiment.relations, "outside_inputs"):
+                    inputs |= outside_inputs(experiment.relations, self._out, self.fingerprints, pixels)
             if stage == "temporal":
                 if stills:
                     continue
                 inputs["tasks"] = tasks
             keys[stage] = _key(experiment, stage, **inputs)
         return keys
+
+    def _named_files(self, section: str, settings: Trainable) -> dict[str, str]:
+        files = {key: value for key, value in settings if isinstance(value, Path)}
+        for key, file in files.items():
+            if not file.is_file():
+                raise InputError(f"{section}.{key}: there is no file {file}. Check the path.")
+        return {"files": self.fingerprints.of(files)} if files else {}
 
     def _survey(self, settings: DataSettings) -> tuple[str, bool, bool, bool]:
         survey = chosen_module("data", settings).survey(settings)
@@ -74,9 +83,9 @@ class KeyMaker:
 def _key(experiment: Experiment, stage: Stage, **inputs: Any) -> str:
     name = SECTIONS[stage]
     section = getattr(experiment, name)
-    modules = [stage_module(stage), *([chosen_module(name, section)] if name in CHOICES else [])]
+    modules = [stage_module(stage), *(modules_behind(name, section) if name in CHOICES else [])]
     if stage == "extract":  # which runs the frame model, even one that `reuse` has kept from being trained again
-        modules.append(chosen_module("relations", experiment.relations))
+        modules += modules_behind("relations", experiment.relations)
     paths = {key for key, value in section if isinstance(value, Path) or value is None}  # files count by content
     settings = section.model_dump(mode="json", exclude=paths)
     if isinstance(section, Trainable):

@@ -1,4 +1,4 @@
-"""Finds the earlier run that `vg-mapping` uses, and keeps a copy of its model so that the run may go."""
+"""The hooks of `vg-mapping`. They find the earlier run that it uses, and copy its model so that the run may go."""
 
 import shutil
 from dataclasses import asdict
@@ -16,14 +16,18 @@ from horl_hpc.data.label_mapping import read_label_mapping
 from horl_hpc.errors import HorlError, InputError
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.relations.vg_mapping import Mapped, Settings
+from horl_hpc.pipeline.code import code_digest
+from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.registry import FRAME_MODELS
 from horl_hpc.storage.files import read_record, write_record
+from horl_hpc.storage.fingerprints import Fingerprints
 from horl_hpc.storage.runs import Run, all_runs, find_run
 from horl_hpc.storage.stage_folder import BEST, VOCABULARY
 from horl_hpc.storage.weights import load_weights, read_weights
 from horl_hpc.structures.vocabulary import Vocabulary
 
 SOURCE, SOURCE_WEIGHTS = "source.json", "source.safetensors"
+SIDE_FILES = (SOURCE,)
 
 
 def mapping_file(settings: Settings) -> Path:
@@ -58,10 +62,24 @@ def model_module(name: str) -> ModuleType:
     return import_module(FRAME_MODELS[name])
 
 
-def stage_source(settings: Settings, vocabulary: Vocabulary, out: Path, inputs: Path) -> None:
-    run = find_source(settings, out)
+def outside_inputs(settings: Settings, out: Path, fingerprints: Fingerprints, pixels: bool) -> dict[str, str]:
+    source = find_source(settings, out)
+    if sees_pixels(source) and not pixels:
+        raise InputError(
+            f"The frame model of {source.name} looks at pixels, and this data set has no videos or frames. "
+            "Add them, or set relations.source to a run that had none."
+        )
+    return {
+        "files": fingerprints.of({"mapping": mapping_file(settings)}),
+        "source": source.keys["relations"],
+        "source_code": code_digest(model_module(source.config["relations"]["model"]).__name__),
+    }
+
+
+def stage_in(settings: Settings, intake: Intake) -> None:
+    run, inputs = find_source(settings, intake.out), intake.inputs
     theirs = read_vocabulary(run.folders["prepare"].result / VOCABULARY)
-    classes, predicates = read_label_mapping(mapping_file(settings), vocabulary, theirs)
+    classes, predicates = read_label_mapping(mapping_file(settings), intake.vocabulary, theirs)
     record = {
         "run": run.name,
         "vocabulary": asdict(theirs),
@@ -73,11 +91,11 @@ def stage_source(settings: Settings, vocabulary: Vocabulary, out: Path, inputs: 
     write_record(inputs / SOURCE, record)
     run.folders["relations"].verify()
     weights = run.folders["relations"].result / BEST
-    load_weights(build_mapped(inputs, zeros(0)).source, read_weights(weights), weights)
+    load_weights(build_from(inputs, zeros(0)).source, read_weights(weights), weights)
     shutil.copyfile(weights, inputs / SOURCE_WEIGHTS)
 
 
-def build_mapped(folder: Path, prior: Tensor) -> Mapped:
+def build_from(folder: Path, prior: Tensor) -> Mapped:
     """As `folder` describes it, without its weights."""
     record = read_record(folder / SOURCE)
     if record is None:
@@ -91,10 +109,8 @@ def build_mapped(folder: Path, prior: Tensor) -> Mapped:
     return Mapped(prior, source, record["classes"], record["predicates"])
 
 
-def adopt_source(model: Mapped, inputs: Path, partial: Path) -> None:
-    """Load the staged weights, and put the description beside where they will be saved."""
+def start(settings: Settings, model: Mapped, inputs: Path) -> None:
     load_weights(model.source, read_weights(inputs / SOURCE_WEIGHTS), inputs / SOURCE_WEIGHTS)
-    write_record(partial / SOURCE, read_record(inputs / SOURCE) or {})
 
 
 def _has_own_model(run: Run) -> bool:

@@ -29,6 +29,11 @@ TEMPORAL_MODELS = {
     "smoothing": "horl_hpc.models.temporal.smoothing",
     "sttran": "horl_hpc.models.temporal.sttran",
 }
+# For the models whose settings come from one of these modules: their hooks, which `frame_model_hooks` describes.
+HOOKS = {
+    "horl_hpc.models.relations.vg_mapping": "horl_hpc.pipeline.mapped_model",
+    "horl_hpc.models.relations.words": "horl_hpc.pipeline.word_start",
+}
 
 # For each section of a config that has a choice: the key that makes it, and the choices.
 CHOICES = {"data": ("format", FORMATS), "relations": ("model", FRAME_MODELS), "temporal": ("model", TEMPORAL_MODELS)}
@@ -37,6 +42,12 @@ CHOICES = {"data": ("format", FORMATS), "relations": ("model", FRAME_MODELS), "t
 def chosen_module(section: str, settings: object) -> ModuleType:
     key, modules = CHOICES[section]
     return import_module(modules[getattr(settings, key)])
+
+
+def modules_behind(section: str, settings: object) -> list[ModuleType]:
+    """The chosen module, and those of its hooks."""
+    origins = dict.fromkeys(base.__module__ for base in type(settings).__mro__)
+    return [chosen_module(section, settings), *(import_module(HOOKS[name]) for name in origins if name in HOOKS)]
 
 
 def stage_module(stage: str) -> ModuleType:

@@ -80,6 +80,8 @@ EDITS = {
     "models/temporal/attention_lstm.py": "temporal",
     "models/temporal/horl_cnn.py": None,
     "models/relations/contrastive.py": "relations",
+    "models/relations/vg_mapping.py": None,
+    "pipeline/mapped_model.py": None,
     "models/detector/pyramid.py": "detector",
     "training/loop.py": "detector",
     "data/synthetic.py": "prepare",

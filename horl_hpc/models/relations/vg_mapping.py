@@ -1,6 +1,6 @@
 """The thesis's mapping baseline: a frame model of another data set, used through a mapping of the labels.
 
-It is built around an earlier run's model, so `pipeline.mapped_model` stands in for a `build` here.
+It is built around an earlier run's model, so the hooks in `pipeline.mapped_model` stand in for a `build`.
 """
 
 from collections.abc import Sequence

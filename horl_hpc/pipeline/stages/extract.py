@@ -13,7 +13,7 @@ from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.objects import relabels
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.models.relations.substitution import substitute
-from horl_hpc.pipeline.frame_models import build_frame_model, relabelled, score_pairs
+from horl_hpc.pipeline.frame_models import frame_model_of, relabelled, score_pairs
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import progress
 from horl_hpc.storage.pair_features import FeatureWriter, writing_features
@@ -34,7 +34,7 @@ def run(work: Work) -> None:
     settings, prepared = work.experiment.extract, work.inputs["prepare"]
     file = work.inputs["relations"].result / BEST
     weights = read_weights(file)
-    model = build_frame_model(work, weights["prior"])
+    model = frame_model_of(work, weights["prior"], file.parent)
     load_weights(model, weights, file)
     model.to(work.world.device).eval()
     sees, stills = model.resize is not None, prepared.summary().get("stills", False)

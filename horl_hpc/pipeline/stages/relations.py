@@ -1,38 +1,30 @@
 """Trains the frame model on true boxes and stored detections."""
 
+import shutil
+
 import torch
 
 from horl_hpc.config.names import Split
 from horl_hpc.data.frame_examples import PairExamples
 from horl_hpc.data.frames import Frames
-from horl_hpc.data.word_vectors import read_word_vectors
 from horl_hpc.evaluation.recall import find_hits
-from horl_hpc.models.relations import vg_mapping
 from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.objects import relabels
 from horl_hpc.models.relations.prior import count_prior
-from horl_hpc.models.relations.words import WordSettings, start_from_words
-from horl_hpc.pipeline.frame_models import build_frame_model, score_pairs
+from horl_hpc.pipeline.frame_model_hooks import hooks
+from horl_hpc.pipeline.frame_models import frame_model_of, score_pairs, side_files
 from horl_hpc.pipeline.intake import Intake
-from horl_hpc.pipeline.mapped_model import adopt_source, stage_source
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.shards import read_graphs, table_names
-from horl_hpc.storage.weights import read_weights, save_weights
 from horl_hpc.structures.matching import candidate_pairs
 from horl_hpc.structures.ragged import ranks_within
 from horl_hpc.training.inference import pass_size
 from horl_hpc.training.loop import Lesson, fit
 
-WORDS = "words.safetensors"
-
 
 def stage_in(intake: Intake) -> None:
-    settings = intake.experiment.relations
-    if isinstance(settings, vg_mapping.Settings):
-        stage_source(settings, intake.vocabulary, intake.out, intake.inputs)
-    if isinstance(settings, WordSettings) and settings.word_vectors:
-        vectors = read_word_vectors(settings.word_vectors, intake.vocabulary.objects, settings.word_size)
-        save_weights(intake.inputs / WORDS, {"vectors": torch.from_numpy(vectors)})
+    for hook in hooks(intake.experiment.relations, "stage_in"):
+        hook(intake.experiment.relations, intake)
 
 
 def run(work: Work) -> None:
@@ -40,11 +32,9 @@ def run(work: Work) -> None:
     train = work.experiment.training(settings)
     prior = count_prior(read_graphs(prepared.shards("train"), "truth"), vocabulary, settings.prior_smoothing)
     torch.manual_seed(train.seed)
-    model = build_frame_model(work, torch.from_numpy(prior))
-    if isinstance(model, vg_mapping.Mapped):
-        adopt_source(model, work.folder.inputs, work.folder.partial)
-    if isinstance(settings, WordSettings) and settings.word_vectors:
-        start_from_words(model, read_weights(work.folder.inputs / WORDS)["vectors"])
+    model = frame_model_of(work, torch.from_numpy(prior), work.folder.inputs)
+    for start in hooks(settings, "start"):
+        start(settings, model, work.folder.inputs)
 
     def examples(split: Split) -> PairExamples:
         shards, detections = work.inputs.get("detector", prepared).shards(split), None
@@ -66,4 +56,6 @@ def run(work: Work) -> None:
 
     lesson = Lesson(examples("train"), validation, judge)
     best = fit(model, lesson, train, work.world, work.outputs)
+    for name in side_files(settings) if work.world.is_first else ():
+        shutil.copyfile(work.folder.inputs / name, work.folder.partial / name)
     work.publish({"metrics": best})
