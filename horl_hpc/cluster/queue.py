@@ -19,7 +19,7 @@ def job_name(purpose: str) -> str:
 
 def job_states() -> dict[str, str]:
     """By id, such as 123 or 124_7, for all jobs of ours that SLURM still remembers. It takes one query."""
-    names = ",".join(map(job_name, (*STAGES, "doctor")))
+    names = ",".join(map(job_name, (*STAGES, "doctor", "predict", "gather")))
     listing = _call("squeue", "--noheader", "--all", "--array", "--states=all", f"--name={names}", "--format=%i %T")
     return dict(line.split() for line in listing.splitlines())
 

@@ -132,8 +132,10 @@ class Submission:
         ]
 
 
-def check_can_submit(folder: Path) -> None:
+def check_can_submit(folder: Path, option: str = "--out") -> None:
     if not shutil.which("sbatch"):
         raise InputError("The site profile asks for SLURM, but there is no sbatch here. Use --site local.")
     if set("%\\:") & set(str(folder)) or not str(folder).isprintable():
-        raise InputError(f"{folder}: a job cannot work in a folder with % or \\ or : in its path. Give another --out.")
+        raise InputError(
+            f"{folder}: a job cannot work in a folder with % or \\ or : in its path. Give another {option}."
+        )

@@ -11,6 +11,7 @@ import av
 from av.container import InputContainer
 from PIL import Image
 
+from horl_hpc.data.interlacing import deinterlaced
 from horl_hpc.data.media import numbered_frames
 from horl_hpc.errors import InputError
 from horl_hpc.structures.graphs import Graphs
@@ -24,26 +25,52 @@ def encode(image: Image.Image, encoding: str) -> bytes:
     return buffer.getvalue()
 
 
+@contextmanager
+def open_video(path: Path) -> Iterator[av.VideoStream]:
+    # A playlist posing as a video must not make FFmpeg open other files or addresses.
+    options = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
+    try:
+        with av.open(path.absolute(), container_options=options, metadata_errors="ignore") as container:
+            if not container.streams.video:
+                raise InputError(f"{path}: has no video stream. Replace the file.")
+            if container.streams.video[0].codec_context is None:
+                raise InputError(f"{path}: has a codec that FFmpeg cannot decode. Convert it to H.264.")
+            yield container.streams.video[0]
+    except av.FFmpegError as error:
+        raise InputError(
+            f"{path}: cannot be decoded ({error.strerror}). It is cut short, damaged or no video: get a fresh copy."
+        ) from None
+
+
+def as_shown(frame: av.VideoFrame, deinterlace: bool) -> Image.Image:
+    """In RGB, and turned as a player would turn it."""
+    image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+    image = deinterlaced(image) if deinterlace else image  # first, as the fields are rows of the stored frame
+    return image.rotate(frame.rotation, expand=True) if frame.rotation else image
+
+
 @dataclass(frozen=True)
 class FrameSource:
     path: Path  # a video file, or a folder of numbered frames
     truth: Graphs  # which frames are wanted, and their sizes
     first_frame: int  # the number of the first decoded frame
+    deinterlace: bool = False
 
-    def check(self) -> None:
-        """Find what can be found without decoding. A header's frame count is not to be trusted."""
+    def check(self) -> float | None:
+        """Find what can be found without decoding, and give a video's frame rate. Its frame count is not trusted."""
         if self.path.is_dir():
             self._frame_files()
-            return
+            return None
         if self.truth.frames[0] < self.first_frame:
             raise InputError(
                 f"{self.path}: frame {self.truth.frames[0]} is annotated, but frames are counted from "
                 f"{self.first_frame}. Correct the annotation, or data.first_frame."
             )
-        with self._video() as stream:
+        with open_video(self.path) as stream:
             size, wanted = (stream.width, stream.height), tuple(self.truth.sizes[0].tolist())
             if sorted(size) != sorted(wanted):  # either way round, as the video may be stored rotated
                 raise self._wrong_size(self.truth.frames[0], size, wanted)
+            return float(stream.guessed_rate) if stream.guessed_rate else None
 
     def encoded(self, encoding: str) -> list[bytes]:
         encoded = []
@@ -68,41 +95,25 @@ class FrameSource:
         for file in self._frame_files():
             try:
                 with Image.open(file, formats=["PNG", "JPEG"]) as image:
-                    yield image.convert("RGB")
+                    yield deinterlaced(image.convert("RGB")) if self.deinterlace else image.convert("RGB")
             except (OSError, SyntaxError, Image.DecompressionBombError) as error:
                 raise InputError(f"{file}: cannot be decoded ({error}). Replace it.") from None
 
     def _decode(self) -> Iterator[Image.Image]:
         wanted, last = set(self.truth.frames.tolist()), self.truth.frames[-1]
         number = self.first_frame - 1
-        with self._video() as stream:
+        with open_video(self.path) as stream:
             for number, frame in enumerate(_unbroken_frames(stream), start=self.first_frame):
                 if frame.is_corrupt:
                     raise InputError(f"{self.path}: frame {number} is damaged. Get a fresh copy of the video.")
                 if number in wanted:
-                    image = Image.fromarray(frame.to_ndarray(format="rgb24"))
-                    yield image.rotate(frame.rotation, expand=True) if frame.rotation else image
+                    yield as_shown(frame, self.deinterlace)
                 if number == last:
                     return
         raise InputError(
             f"{self.path}: ends at frame {number}, but frame {last} is annotated. "
             "The video is cut short, or was converted to another frame rate: get the original."
         )
-
-    @contextmanager
-    def _video(self) -> Iterator[av.VideoStream]:
-        # A playlist posing as a video must not make FFmpeg open other files or addresses.
-        options = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
-        try:
-            with av.open(self.path, container_options=options, metadata_errors="ignore") as container:
-                if not container.streams.video:
-                    raise InputError(f"{self.path}: has no video stream. Replace the file.")
-                yield container.streams.video[0]
-        except av.FFmpegError as error:
-            raise InputError(
-                f"{self.path}: cannot be decoded ({error.strerror}). "
-                "It is cut short, damaged or no video: get a fresh copy."
-            ) from None
 
     def _wrong_size(self, number: int, size: tuple[int, int], wanted: Any) -> InputError:
         return InputError(

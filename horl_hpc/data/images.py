@@ -11,6 +11,7 @@ from typing import NamedTuple
 from PIL import Image, UnidentifiedImageError
 
 from horl_hpc.data.decoding import encode
+from horl_hpc.data.interlacing import deinterlaced
 from horl_hpc.errors import InputError
 from horl_hpc.structures.graphs import Graphs
 
@@ -21,6 +22,7 @@ class ImageSource:
 
     images: list["ImageFile"]
     truth: Graphs
+    deinterlace: bool = False
 
     def check(self) -> None:
         for image, size in zip(self.images, self.truth.sizes.tolist(), strict=True):
@@ -28,7 +30,7 @@ class ImageSource:
 
     def encoded(self, encoding: str) -> list[bytes]:
         sizes = self.truth.sizes.tolist()
-        return [image.encoded(encoding, size) for image, size in zip(self.images, sizes, strict=True)]
+        return [image.encoded(encoding, size, self.deinterlace) for image, size in zip(self.images, sizes, strict=True)]
 
 
 class ImageFile(NamedTuple):
@@ -40,7 +42,7 @@ class ImageFile(NamedTuple):
 
     def size(self) -> tuple[int, int]:
         """From the header alone."""
-        with self._decoding(), _open(self.path if self.offset is None else io.BytesIO(self._bytes())) as image:
+        with self.opened() as image:
             return image.size
 
     def check_size(self, found: tuple[int, int], annotated: list[int]) -> None:
@@ -50,14 +52,21 @@ class ImageFile(NamedTuple):
                 "Use the image that was annotated, or correct its size."
             )
 
-    def encoded(self, encoding: str, size: list[int]) -> bytes:
+    def encoded(self, encoding: str, size: list[int], deinterlace: bool = False) -> bytes:
         """An RGB JPEG is kept as it is, which is quicker, smaller and lossless."""
         with self._decoding(), _open(io.BytesIO(raw := self._bytes())) as image:
             self.check_size(image.size, size)
             image.load()  # so that damage shows now, and not in training
+            if deinterlace:
+                return encode(deinterlaced(image.convert("RGB")), encoding)
             if image.mode == "RGB" and image.format in ("JPEG", encoding.upper()):
                 return raw
             return encode(image.convert("RGB"), encoding)
+
+    @contextmanager
+    def opened(self) -> Iterator[Image.Image]:
+        with self._decoding(), _open(self.path if self.offset is None else io.BytesIO(self._bytes())) as image:
+            yield image
 
     def _bytes(self) -> bytes:
         with Path(self.path).open("rb") as file:

@@ -19,23 +19,23 @@ class Media:
             folder for pattern in ("videos", *more_videos) for folder in sorted(root.glob(pattern)) if folder.is_dir()
         ]
         files = _by_name(
-            path for folder in folders for path in _listing(folder) if path.suffix.lower() in VIDEO_SUFFIXES
+            path for folder in folders for path in listing(folder) if path.suffix.lower() in VIDEO_SUFFIXES
         )
-        self._by_name = files | _by_name(path for path in _listing(root / "frames") if path.is_dir())
+        self._by_name = files | _by_name(path for path in listing(root / "frames") if path.is_dir())
         self.present = bool(folders) or (root / "frames").is_dir()
 
     def find(self, video: str) -> Path | None:
         """None only if the data set has no pixels at all."""
-        if self.present and _bare(video) not in self._by_name:
+        if self.present and bare_name(video) not in self._by_name:
             raise InputError(
                 f"{self._root}: video {video} is annotated, but is neither a file in videos/ nor a folder "
                 "in frames/. Add it, or take it out of the annotations."
             )
-        return self._by_name.get(_bare(video))
+        return self._by_name.get(bare_name(video))
 
     def files(self, frames: dict[str, list[int]] | None = None) -> dict[str, Path]:
         """The files that hold these videos' frames; by default, all of them."""
-        wanted = {_bare(video): numbers for video, numbers in (frames or {}).items()}
+        wanted = {bare_name(video): numbers for video, numbers in (frames or {}).items()}
         found = []
         for video in self._by_name if frames is None else filter(self._by_name.__contains__, wanted):
             path = self._by_name[video]
@@ -50,7 +50,7 @@ class Media:
 def numbered_frames(folder: Path) -> dict[int, Path]:
     return {
         int(file.stem): file
-        for file in _listing(folder)
+        for file in listing(folder)
         if file.stem.isdecimal() and file.suffix.lower() in IMAGE_SUFFIXES
     }
 
@@ -58,14 +58,14 @@ def numbered_frames(folder: Path) -> dict[int, Path]:
 def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in paths:
-        if (first := found.setdefault(_bare(path.name), path)) != path:
+        if (first := found.setdefault(bare_name(path.name), path)) != path:
             raise InputError(f"{path}: goes by the same name as {first.name}. Keep one of them.")
     return found
 
 
-def _listing(folder: Path) -> list[Path]:
+def listing(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.name[0] != ".") if folder.is_dir() else []
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(VIDEO_SUFFIXES) else name

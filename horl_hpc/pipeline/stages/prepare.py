@@ -35,7 +35,7 @@ Source = FrameSource | ImageSource
 def stage_in(intake: Intake) -> None:
     settings, inputs = intake.experiment.data, intake.inputs
     dataset = clean(chosen_module("data", settings).read(settings, inputs / "source"), settings)
-    _check_pixels(dataset)
+    frame_rates = _check_pixels(dataset)
     detected_splits = {video.split for video in dataset.videos if video.detections is not None}
     shards = dict(_shards(dataset.videos, settings.shards))
     for name, videos in shards.items():
@@ -48,6 +48,8 @@ def stage_in(intake: Intake) -> None:
             "pixels": dataset.videos[0].pixels is not None,
             "detections": "test" in detected_splits,
             "stills": dataset.stills,
+            "first_frame": dataset.first_frame,
+            "frame_rate": float(np.median(frame_rates)) if frame_rates else None,
             "metrics": _counts(dataset),
         },
     }
@@ -71,8 +73,8 @@ def run(work: Work) -> None:
             return
         tables = read_tables(inputs / file.name)
         clips = zip(sources[file.name], tables["truth"].clips(), strict=False)  # none without pixels
-        videos = [_source(place, truth, plan["first_frame"]) for place, truth in clips]
-        encoding = work.experiment.data.encoding
+        encoding, deinterlace = work.experiment.data.encoding, work.experiment.data.deinterlace
+        videos = [_source(place, truth, plan["first_frame"], deinterlace) for place, truth in clips]
         write_shard(file, tables, _each(lambda video: video.encoded(encoding), videos, work.place.cpus, advance))
 
     with progress("decoding videos", video_count) as advance:
@@ -87,10 +89,10 @@ def _place_of_pixels(video: Video) -> Any:
     return str(video.pixels)
 
 
-def _source(place: Any, truth: Graphs, first_frame: int) -> Source:
+def _source(place: Any, truth: Graphs, first_frame: int, deinterlace: bool = False) -> Source:
     if isinstance(place, str):
-        return FrameSource(Path(place), truth, first_frame)
-    return ImageSource([ImageFile(*image) for image in place], truth)
+        return FrameSource(Path(place), truth, first_frame, deinterlace)
+    return ImageSource([ImageFile(*image) for image in place], truth, deinterlace)
 
 
 def _each(action: Callable[[Source], Result], videos: list[Source], threads: int, advance: Advance) -> Iterator[Result]:
@@ -114,10 +116,11 @@ def _each(action: Callable[[Source], Result], videos: list[Source], threads: int
         raise InputError(abridge(problems, 50, "\n"))
 
 
-def _check_pixels(dataset: DataSet) -> None:
+def _check_pixels(dataset: DataSet) -> list[float]:
+    """Gives the frame rates of those that are video files."""
     videos = [_source(_place_of_pixels(v), v.truth, dataset.first_frame) for v in dataset.videos if v.pixels]
     with progress("checking videos", len(videos)) as advance:
-        list(_each(lambda video: video.check(), videos, CHECKING_THREADS, advance))
+        return list(filter(None, _each(lambda video: video.check(), videos, CHECKING_THREADS, advance)))
 
 
 def _shards(videos: list[Video], most: int) -> Iterator[tuple[str, list[Video]]]:

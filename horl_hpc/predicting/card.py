@@ -1,0 +1,69 @@
+"""The README of an exported model, in the form that Hugging Face shows."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from horl_hpc.predicting.description import Description
+from horl_hpc.reporting.tables import TASK_TITLES, describe_filters
+from horl_hpc.reporting.text import _escaped as escaped
+from horl_hpc.structures.vocabulary import Vocabulary
+
+FRONT_MATTER = "---\nlibrary_name: horl-hpc\ntags: [scene-graph-generation, video]\n---"
+USE = "```sh\nhorl predict THIS_FOLDER clip.mp4 --to graphs\n```"
+
+
+def model_card(model: Description, vocabulary: Vocabulary) -> str:
+    version = escaped(", ".join(model.code[key] for key in ("version", "commit") if key in model.code))
+    blocks = [
+        FRONT_MATTER,
+        f"# {escaped(model.run)}",
+        f"A scene-graph model, trained on `{model.data_format}` data by horl {version}.",
+        *["**It comes from a `--debug` run of a few steps, so its predictions mean nothing.**"] * model.debug,
+        USE if model.detector else "It has no detector, so it serves for fine-tuning, and `horl predict` refuses it.",
+        _table(["Part", "Is"], list(_parts(model))),
+        "## Scores",
+        *(list(_scores(model.scores)) or ["None were measured, as the run stopped before `evaluate`."]),
+        "## Vocabulary",
+        f"Objects: {escaped(', '.join(vocabulary.objects))}.",
+        f"Predicates: {escaped(', '.join(vocabulary.predicates))}.",
+    ]
+    if vocabulary.subject:
+        blocks.append(f"Every relation runs from a {escaped(vocabulary.subject)} to an object of another class.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _parts(model: Description) -> Iterator[list[str]]:
+    if detector := model.detector:
+        start = f"from {detector.weights} weights" if detector.weights else "from scratch"
+        yield ["Detector", f"Faster R-CNN on {detector.backbone}, trained {start}"]
+        sides = f"a short side of {detector.short_side} pixels, and a long one of at most {detector.long_side}"
+        yield ["Frames", f"RGB, {'deinterlaced, ' * model.sampling.deinterlace}scaled to {sides}"]
+    yield ["Frame model", model.relations["model"]]
+    yield ["Temporal model", model.temporal["model"] if model.temporal else "none"]
+    seconds = f" ({model.sampling.seconds:.3g} s)" if model.sampling.seconds else ""
+    yield ["Sampling", f"one frame in {model.sampling.frames}{seconds}, counted from {model.sampling.first_frame}"]
+
+
+def _scores(rows: list[dict[str, Any]]) -> Iterator[str]:
+    test = [row for row in rows if row["split"] == "test"]
+    for row in (row for row in test if row["metric"] == "ap50"):
+        yield f"The detector's AP50 on the test split is {100 * row['value']:.1f}."
+    recalls = sorted((row for row in test if row["metric"] == "recall_by_frame"), key=lambda row: row["protocol"])
+    for protocol, group in groupby(recalls, key=lambda row: row["protocol"]):
+        lines: dict[tuple[str, str, str], dict[int, float]] = {}
+        for row in group:
+            line = TASK_TITLES[row["task"]], row["model"], describe_filters(row["filters"])
+            lines.setdefault(line, {})[row["k"]] = row["value"]
+        yield f"Recall by frame in percent, on the test split, under the protocol `{protocol}`, at IoU 0.5:"
+        yield _table(
+            ["Task", "Model", "Filters", *(f"R@{k}" for k in next(iter(lines.values())))],
+            [[*line, *(f"{100 * value:.1f}" for value in values.values())] for line, values in lines.items()],
+        )
+    if recalls:
+        yield "Prediction is the SGDet task. `model.json` has every measure, for the validation split too."
+
+
+def _table(heads: list[str], rows: list[list[str]]) -> str:
+    grid = [heads, ["---"] * len(heads), *([escaped(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in grid)

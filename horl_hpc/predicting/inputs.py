@@ -1,0 +1,91 @@
+"""From the paths that a user gives to named footage, and the frames that are wanted of each."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from horl_hpc.data.footage import Footage, images_in
+from horl_hpc.data.json_lines import read_batches
+from horl_hpc.data.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, bare_name, listing
+from horl_hpc.errors import InputError
+from horl_hpc.predicting.description import Spacing
+from horl_hpc.predicting.options import Options
+from horl_hpc.predicting.sampling import Sampler, Sampling
+from horl_hpc.structures.vocabulary import Vocabulary
+
+KINDS = f"videos ({', '.join(VIDEO_SUFFIXES)}), images ({', '.join(IMAGE_SUFFIXES)}) or folders of either"
+
+
+@dataclass(frozen=True)
+class Input:
+    footage: Footage
+    numbers: frozenset[int] | None = None  # of the frames that were asked for
+
+    @property
+    def name(self) -> str:
+        return self.footage.name
+
+    def sampler(self, options: Options, trained: Spacing) -> Sampler:
+        header = self.footage.header()
+        return Sampler(self.footage, header, Sampling.choose(header, options, trained, self.numbers))
+
+
+def find_inputs(given: Sequence[str | Path], options: Options, trained: Spacing, vocabulary: Vocabulary) -> list[Input]:
+    # Links are not followed, as the user knows a file by the name of its link.
+    absolute = (Path(os.path.abspath(Path(path).expanduser())) for path in given)  # noqa: PTH100
+    paths = list(dict.fromkeys(found for path in absolute for found in _expanded(path)))
+    if not paths:
+        raise InputError(f"There is no input. Give {KINDS}.")
+    deinterlace = trained.deinterlace if options.deinterlace is None else options.deinterlace
+    listed = _listed_frames(options.frames_from, vocabulary) if options.frames_from else {}
+    inputs = []
+    for path, name in zip(paths, _names(paths), strict=True):
+        numbers = frozenset(options.frames) if options.frames else None
+        if options.frames_from:
+            if bare_name(name) not in listed:
+                raise InputError(
+                    f"{options.frames_from}: has no line for the video {name!r}. Add its frames, or leave {path} out."
+                )
+            name, numbers = listed[bare_name(name)]
+        inputs.append(Input(Footage(name, path, trained.first_frame, deinterlace), numbers))
+    return inputs
+
+
+def _expanded(path: Path) -> Iterator[Path]:
+    """A folder stands for its videos or, without any, for one clip of its images, or else for its frame folders."""
+    if path.is_file():
+        yield path
+    elif not path.is_dir():
+        raise InputError(f"{path}: is no file or folder. Check the path.")
+    elif videos := [file for file in listing(path) if file.suffix.lower() in VIDEO_SUFFIXES and not file.is_dir()]:
+        yield from videos
+    elif images_in(path):
+        yield path
+    elif folders := [folder for folder in listing(path) if images_in(folder)]:
+        yield from folders
+    else:
+        raise InputError(f"{path}: holds no video, image or frame folder. Give {KINDS}.")
+
+
+def _names(paths: list[Path]) -> list[str]:
+    """Without the suffix or, where two would then be alike, with it and with the folders that tell them apart."""
+    short = [bare_name(path.name) if path.is_dir() else path.stem for path in paths]
+    shared = Counter(name.casefold() for name in short)
+    alike = [path.parent for path, name in zip(paths, short, strict=True) if shared[name.casefold()] > 1]
+    root = os.path.commonpath(alike or [Path("/")])
+    names = (
+        str(path.relative_to(root)) if shared[name.casefold()] > 1 else name
+        for path, name in zip(paths, short, strict=True)
+    )
+    return [name.encode(errors="backslashreplace").decode() for name in names]
+
+
+def _listed_frames(file: Path, vocabulary: Vocabulary) -> dict[str, tuple[str, frozenset[int]]]:
+    """Each video's name as the file spells it, so that `horl evaluate` finds it, and its frames."""
+    numbers: dict[str, list[int]] = {}
+    for graphs in read_batches(file, vocabulary, "detections", {}):
+        for video, frame in zip(graphs.videos, graphs.frames.tolist(), strict=True):
+            numbers.setdefault(video, []).append(frame)
+    return {bare_name(video): (video, frozenset(frames)) for video, frames in numbers.items()}

@@ -1,0 +1,57 @@
+"""An exported model, for use from Python."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from horl_hpc.config.site import Device
+from horl_hpc.distributed.world import World, pick_device
+from horl_hpc.predicting.inputs import Input, find_inputs
+from horl_hpc.predicting.networks import Networks
+from horl_hpc.predicting.options import Options
+from horl_hpc.predicting.output import Output, Summary
+from horl_hpc.predicting.request import Request
+from horl_hpc.predicting.streaming import predict_streams
+from horl_hpc.predicting.submitting import refuse_if_queued
+from horl_hpc.predicting.writing import write_inputs
+from horl_hpc.storage.exported import locate
+
+
+class Predictor:
+    """`model` is the folder that `horl export model` wrote, or a Hugging Face repository that holds one.
+
+    Inputs are videos, images and folders. Options are those of `horl predict`, such as `every=5` or `video=False`.
+    """
+
+    def __init__(self, model: str | Path, *, device: Device = "auto", model_files: Sequence[str | Path] = ()) -> None:
+        self.folder = locate(str(model))
+        self._model_files = [Path(file).expanduser().resolve() for file in model_files]
+        self.networks = Networks(self.folder, World(device=pick_device(device, 0)), self._model_files)
+
+    def graphs(self, *inputs: str | Path, **options: Any) -> Iterator[dict[str, Any]]:
+        """Each sampled frame, as a line of predictions.jsonl has it. Stops at an input that cannot be read."""
+        chosen = Options.of(options)
+        with closing(predict_streams(self.networks, self._find(inputs, chosen), chosen)) as streams:
+            for stream in streams:
+                for graphs in stream.windows():
+                    yield from stream.lines(graphs, self.networks.vocabulary)
+
+    def predict(self, *inputs: str | Path, to: str | Path, **options: Any) -> Summary:
+        """Writes what `horl predict` writes. Raises for unreadable inputs only when the others are done."""
+        request = self.request(inputs, to, Options.of(options))
+        errors = request.check()
+        with request.output.claimed(request.identity):
+            refuse_if_queued(request.output)
+            request.leave_out(errors)
+            write_inputs(request, self.networks, request.missing)
+            summary = request.gather()
+        summary.raise_if_failed()
+        return summary
+
+    def request(self, inputs: Sequence[str | Path], to: str | Path, options: Options) -> Request:
+        output = Output(Path(to).expanduser().resolve())
+        return Request(self.folder, self._model_files, dict(enumerate(self._find(inputs, options))), options, output)
+
+    def _find(self, inputs: Sequence[str | Path], options: Options) -> list[Input]:
+        return find_inputs(inputs, options, self.networks.description.sampling, self.networks.vocabulary)

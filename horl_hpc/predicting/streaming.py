@@ -1,0 +1,73 @@
+"""From inputs to refined graphs, a window at a time."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+
+from horl_hpc.data.json_lines import lines_of
+from horl_hpc.errors import InputError
+from horl_hpc.predicting.feeding import Decoded, Feed, Reading
+from horl_hpc.predicting.inputs import Input
+from horl_hpc.predicting.networks import Networks
+from horl_hpc.predicting.options import Options
+from horl_hpc.predicting.windows import Scored, refine_in_windows
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.vocabulary import Vocabulary
+
+FRAMES_AT_A_TIME = 8  # that become JSON, which takes fifty times the room of arrays
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One input's graphs. Use them up before taking the next stream."""
+
+    input: Input
+    reading: Reading
+    _windows: Iterator[Graphs]
+
+    def windows(self) -> Iterator[Graphs]:
+        """Raises where the input turns out to be unreadable."""
+        yield from self._windows
+        if self.reading.error:
+            raise InputError(self.reading.error)
+
+    def lines(self, graphs: Graphs, vocabulary: Vocabulary) -> Iterator[dict[str, Any]]:
+        for rows in np.array_split(np.arange(len(graphs)), -(-len(graphs) // FRAMES_AT_A_TIME)):
+            for line in lines_of(graphs.take(rows), vocabulary, scored=True):
+                time = self.reading.times[line["frame"]]
+                yield {"video": line["video"], "frame": line["frame"], "time": time and round(time, 6)} | line
+
+
+def predict_streams(networks: Networks, inputs: Sequence[Input], options: Options) -> Generator[Stream, None, None]:
+    """One for each input, in order. A batch may span inputs, so that images and short clips fill it too."""
+    feed = Feed(inputs, lambda each: each.sampler(options, networks.description.sampling), options.batch_size)
+    with closing(feed.batches()) as batches:
+        clips = groupby(_scored_parts(networks, batches), key=lambda part: part.graphs.videos[0])
+        name, parts = next(clips, (None, iter(())))
+        for each in inputs:
+            has_frames = each.name == name
+            windows = refine_in_windows(parts if has_frames else (), networks.refine, networks.window)
+            yield Stream(each, feed.readings[each.name], (best_triplets(graphs, options.top) for graphs in windows))
+            if has_frames:
+                name, parts = next(clips, (None, iter(())))
+
+
+def best_triplets(graphs: Graphs, count: int) -> Graphs:
+    """Lists only each frame's best `count`, or all for 0. Every box stays."""
+    if not count:
+        return graphs
+    kept, weights = graphs.listed, graphs.scores[graphs.pairs].prod(axis=1, dtype=np.float64)
+    for start, stop in pairwise(graphs.pair_offsets.tolist()):
+        scores = (graphs.predicates[start:stop] * weights[start:stop, None]).ravel()
+        kept[start:stop].flat[np.argsort(-scores, kind="stable")[count:]] = False
+    pairs = kept.any(axis=1)
+    return graphs.with_pairs(graphs.pairs[pairs], np.where(kept[pairs], graphs.predicates[pairs], np.nan))
+
+
+def _scored_parts(networks: Networks, batches: Iterator[Decoded]) -> Iterator[Scored]:
+    for scored in map(networks.score, batches):
+        yield from (scored.between(*rows) for rows in pairwise(scored.graphs.video_offsets.tolist()))

@@ -1,0 +1,94 @@
+"""Runs a temporal model over a clip of any length in bounded memory, with tracks that last across its windows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from horl_hpc.storage.pair_features import Halves
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.linking import link_tracks
+from horl_hpc.structures.matching import matching_boxes
+from horl_hpc.structures.ragged import Ints
+
+SHORTEST_WINDOW = 256  # sampled frames
+MARGIN = 32  # of context on either side of the frames that a window decides
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Successive frames, as the frame model has left them."""
+
+    graphs: Graphs
+    features: Halves  # (P, width), and 0 wide if the temporal model reads none
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        return cls(Graphs.concat([part.graphs for part in parts]), np.concatenate([part.features for part in parts]))
+
+    def between(self, start: int, stop: int) -> Self:
+        first, last = self.graphs.pair_offsets[[start, stop]]
+        return type(self)(self.graphs.take(range(start, stop)), self.features[first:last])
+
+
+def refine_in_windows(
+    parts: Iterable[Scored], refine: Callable[[Scored], Graphs], window: int, margin: int = MARGIN
+) -> Iterator[Graphs]:
+    """One clip's refined frames, each once and in order. A clip of up to `window` frames is refined whole."""
+    numbering = _Numbering()
+    for scored, start, stop in _windows(parts, window, margin):
+        yield numbering.carry_on(link_tracks(refine(scored)), start, stop)
+
+
+def _windows(parts: Iterable[Scored], window: int, margin: int) -> Iterator[tuple[Scored, int, int]]:
+    """Each window, and the rows between which it decides."""
+    held: list[Scored] = []
+    count = start = 0
+    for part in parts:
+        held.append(part)
+        count += len(part.graphs)
+        while count > window:
+            held = [Scored.concat(held)]
+            yield held[0].between(0, window), start, window - margin
+            held = [held[0].between(window - 2 * margin, count)]
+            count, start = len(held[0].graphs), margin
+    if held:
+        yield Scored.concat(held), start, count
+
+
+class _Numbering:
+    """Gives a window's tracks the numbers that they had in the frames which it shares with the one before."""
+
+    def __init__(self) -> None:
+        self._before: Graphs | None = None
+        self._count = 0
+
+    def carry_on(self, window: Graphs, start: int, stop: int) -> Graphs:
+        """The frames from `start` to `stop`. Those before them were the last to be given."""
+        numbers, decided = self._inherited(window.take(range(start))), window.take(range(start, stop))
+        for track in dict.fromkeys(decided.tracks.tolist()):
+            if track not in numbers:
+                numbers[track], self._count = self._count, self._count + 1
+        tracks: Ints = np.array([numbers[track] for track in decided.tracks.tolist()], dtype=np.int64)
+        self._before = replace(decided, tracks=tracks)
+        return self._before
+
+    def _inherited(self, shared: Graphs) -> dict[int, int]:
+        if self._before is None:
+            return {}
+        before = self._before.aligned_to(shared)
+        old, new = matching_boxes(before, shared)
+        same = (before.boxes[old] == shared.boxes[new]).all(axis=1)
+        votes: Counter[tuple[int, int]] = Counter()
+        for old_row, new_row in zip(old[same], new[same], strict=True):
+            # The last frames count most, in case the windows disagree about a track's past.
+            votes[int(shared.tracks[new_row]), int(before.tracks[old_row])] += 2 ** int(shared.box_frames[new_row])
+        numbers: dict[int, int] = {}
+        taken = set()
+        for (track, number), _ in votes.most_common():
+            if track not in numbers and number not in taken:
+                numbers[track] = number
+                taken.add(number)
+        return numbers

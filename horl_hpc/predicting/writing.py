@@ -1,0 +1,66 @@
+"""Works through inputs, and writes each one's graphs, intervals, pictures and video."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+from horl_hpc.data.intervals import write_intervals
+from horl_hpc.data.line_files import write_lines
+from horl_hpc.errors import InputError
+from horl_hpc.predicting.drawing import Artist
+from horl_hpc.predicting.networks import Networks
+from horl_hpc.predicting.output import INTERVALS, PICTURES, PREDICTIONS, VIDEOS
+from horl_hpc.predicting.request import Request
+from horl_hpc.predicting.streaming import Stream, best_triplets, predict_streams
+from horl_hpc.progress import Advance, progress
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.intervals import Linking, link_video
+
+
+def write_inputs(request: Request, networks: Networks, indexes: Sequence[int]) -> None:
+    """One input is drawn while the models work on the next."""
+    streams = predict_streams(networks, [request.inputs[index] for index in indexes], request.options)
+    finishing: Future[None] | None = None
+    with progress("predicting", len(indexes)) as advance, closing(streams), ThreadPoolExecutor(1, "drawing") as thread:
+        for index, stream in zip(indexes, streams, strict=True):
+            try:
+                clip = _write_graphs(request, networks, index, stream, advance)
+            except InputError as error:
+                request.leave_out({index: str(error)})
+            else:
+                if finishing:
+                    finishing.result()
+                finishing = thread.submit(_finish, request, networks, index, stream, clip)
+            advance()
+        if finishing:
+            finishing.result()
+
+
+def _write_graphs(request: Request, networks: Networks, index: int, stream: Stream, advance: Advance) -> Graphs:
+    """Returns as much of the clip as linking and drawing need."""
+    kept: list[Graphs] = []
+
+    def lines() -> Iterator[dict[str, Any]]:
+        for graphs in stream.windows():
+            kept.append(best_triplets(graphs, Linking().per_frame))
+            advance(0, f"{stream.input.name}, frame {graphs.frames[-1]}")
+            yield from stream.lines(graphs, networks.vocabulary)
+
+    write_lines(request.output.part(index, PREDICTIONS), lines())
+    return Graphs.concat(kept)
+
+
+def _finish(request: Request, networks: Networks, index: int, stream: Stream, clip: Graphs) -> None:
+    output, footage, reading = request.output, stream.input.footage, stream.reading
+    times = [time for time in reading.times.values() if time is not None]
+    linked = link_video(clip, networks.vocabulary, frame_count=reading.end, times=times or None)
+    write_intervals(output.part(index, INTERVALS), [linked])
+    artist = Artist(networks.vocabulary, networks.description.data_format, request.options)
+    pictures, movie = output.path / PICTURES / footage.name, output.path / VIDEOS / f"{footage.name}.mp4"
+    try:
+        artist.draw(footage, clip, reading.end or 0, pictures, movie)
+    except InputError as error:  # a frame that was not sampled is damaged
+        request.leave_out({index: str(error)})
+    else:
+        output.finish(index, frames=len(clip), intervals=len(linked.intervals))
