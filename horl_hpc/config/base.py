@@ -18,6 +18,14 @@ def choice_name(value: Any) -> Any:
     return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
 
 
+def is_own_model(name: object) -> bool:
+    return isinstance(name, str) and name.lower().endswith(".py")
+
+
+def model_name(value: Any) -> Any:
+    return value if is_own_model(value) else choice_name(value)
+
+
 def absolute(path: str | Path) -> Path:
     return Path(os.path.expandvars(path)).expanduser().resolve()
 
@@ -29,6 +37,7 @@ def _path_text(value: Any) -> Any:
 
 
 AnyCase = BeforeValidator(choice_name)
+ModelName = Annotated[str, BeforeValidator(model_name)]
 Count = Annotated[int, Field(strict=True, gt=0)]
 Whole = Annotated[int, Field(strict=True, ge=0)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]

@@ -1,11 +1,23 @@
 """What is computed. A model or data format adds its own keys by subclassing its section."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SerializeAsAny, field_validator, model_validator
 
-from horl_hpc.config.base import AnyCase, Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
-from horl_hpc.config.names import DEFAULT_KS, TASKS, ProtocolName, Task
+from horl_hpc.config.base import (
+    AnyCase,
+    Count,
+    FilePath,
+    Fraction,
+    ModelName,
+    NonNegative,
+    Positive,
+    Seed,
+    Settings,
+    Whole,
+)
+from horl_hpc.config.names import DEFAULT_KS, TASKS, ProtocolName, Stage, Task
 
 Precision = Literal["mixed", "bf16", "fp32"]
 Distinct = AfterValidator(lambda values: tuple(sorted(set(values))))
@@ -34,6 +46,11 @@ class Trainable(Settings):
     @classmethod
     def _over_own_defaults(cls, given: Any) -> Any:
         return cls.model_fields["train"].default.model_dump() | given if isinstance(given, dict) else given
+
+
+class ModelSettings(Trainable):
+    model: ModelName
+    file: FilePath | None = None  # of a user's own model. `model=PATH` sets it, and leaves a short name as `model`
 
 
 class DataSettings(Settings):
@@ -88,8 +105,8 @@ class DetectorSettings(Trainable):
         return self
 
 
-class RelationsSettings(Trainable):
-    model: Annotated[str, AnyCase] = "reldn"
+class RelationsSettings(ModelSettings):
+    model: ModelName = "reldn"
     activation: Annotated[Literal["sigmoid", "softmax"], AnyCase] = "sigmoid"
     prior_smoothing: Positive = 5.0
     train_detections: Whole = 16
@@ -103,8 +120,8 @@ class ExtractSettings(Settings):
     features: bool = False  # store pair features even if the temporal model does not want them
 
 
-class TemporalSettings(Trainable):
-    model: Annotated[str, AnyCase] = "horl-linear"
+class TemporalSettings(ModelSettings):
+    model: ModelName = "horl-linear"
     fusion: Annotated[Literal["blend", "thesis"], AnyCase] = "blend"
     blend: Fraction | None = None  # None: chosen on the validation videos
     borrow: bool | None = None  # likewise
@@ -152,6 +169,12 @@ class Experiment(Settings):
         if "/" in name or name.startswith(".") or not name.isprintable():
             raise ValueError("should name a folder: no slash, leading dot or control character")
         return name
+
+    @property
+    def own_models(self) -> dict[Stage, tuple[Path, str]]:
+        """The file and the name of each model that is the user's own."""
+        sections: dict[Stage, ModelSettings] = {"relations": self.relations, "temporal": self.temporal}
+        return {stage: (section.file, section.model) for stage, section in sections.items() if section.file}
 
     def stores_features(self, *, pixels: bool, stills: bool) -> bool:
         """Whether `extract` is to store pair features."""

@@ -3,11 +3,13 @@
 import ast
 import json
 import subprocess
+from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 from horl_hpc import __version__
+from horl_hpc.pipeline.own_files import source_of
 from horl_hpc.storage.files import atomic
 from horl_hpc.storage.fingerprints import digest
 
@@ -20,6 +22,17 @@ NOT_IN_KEYS = ("horl_hpc.config.", "horl_hpc.errors", "horl_hpc.progress", "horl
 @cache
 def code_digest(*modules: str) -> str:
     """A digest of these modules and all that they import from this package, comments and layout aside."""
+    return digest(_with_imports(modules))
+
+
+@cache
+def own_digest(file: Path) -> str:
+    """Likewise, of a user's own file."""
+    text, imported = _normal_form(source_of(file), "")
+    return digest([text, _with_imports(imported)])
+
+
+def _with_imports(modules: Iterable[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     waiting = list(modules)
     while waiting:
@@ -27,7 +40,7 @@ def code_digest(*modules: str) -> str:
         if module not in found and not module.startswith(NOT_IN_KEYS) and _file_of(module) in _sources():
             found[module], imported = _parsed(module)
             waiting += imported
-    return digest(found)
+    return found
 
 
 @cache
@@ -44,10 +57,23 @@ def save_snapshot(out: Path) -> Path:
     """Write the very text that the keys were computed from, whatever has been edited since."""
     folder = snapshot_folder(out)
     for name, text in _sources().items():
-        if not (folder / name).exists():
-            with atomic(folder / name) as temporary:
-                temporary.write_text(text, encoding="utf-8")
+        _save(text, folder / name)
     return folder
+
+
+def place_in_snapshot(file: Path, name: str) -> str:
+    """Of a user's own file. Runs that share a snapshot may each have another version of it."""
+    return f"own/{digest(source_of(file))}/{name}"
+
+
+def save_own(file: Path, copy: Path) -> None:
+    _save(source_of(file), copy)
+
+
+def _save(text: str, file: Path) -> None:
+    if not file.exists():
+        with atomic(file) as temporary:
+            temporary.write_text(text, encoding="utf-8")
 
 
 @cache
@@ -62,8 +88,12 @@ def _file_of(module: str) -> str:
 
 @cache
 def _parsed(module: str) -> tuple[str, list[str]]:
-    """The module's code in a normal form, and every name that it may import as a module."""
-    tree = ast.parse(_sources()[_file_of(module)])
+    return _normal_form(_sources()[_file_of(module)], module)
+
+
+def _normal_form(text: str, module: str) -> tuple[str, list[str]]:
+    """The module's code without comments or layout, and every name that it may import as a module."""
+    tree = ast.parse(text)
     imported = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -6,13 +6,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from horl_hpc.config.base import choice_name
-from horl_hpc.config.experiment import Experiment, RelationsSettings, TemporalSettings
+from horl_hpc.config.base import Settings, absolute, is_own_model, model_name
+from horl_hpc.config.experiment import Experiment, ModelSettings, RelationsSettings, TemporalSettings
 from horl_hpc.config.layers import merged, place_of, read_layers, validated
 from horl_hpc.config.names import SECTIONS, TRAINING_STAGES, Stage
 from horl_hpc.config.site import Site, load_site
 from horl_hpc.config.yaml_files import Layer, parse_override
 from horl_hpc.errors import InputError, suggest
+from horl_hpc.pipeline import own_files
 from horl_hpc.pipeline.registry import CHOICES
 from horl_hpc.storage.runs import Run, find_run
 
@@ -20,6 +21,7 @@ MODEL_SECTIONS: dict[str, type[RelationsSettings | TemporalSettings]] = {
     "relations": RelationsSettings,
     "temporal": TemporalSettings,
 }
+BUILD_ARGUMENTS = {"relations": "settings, vocabulary, prior, detector", "temporal": "settings, vocabulary, features"}
 DEBUG_VALUES: dict[str, Any] = {
     "data": {"max_videos": 2, "max_frames": 4},
     **{stage: {"train": {"max_steps": 3, "batch_size": 2, "accumulation": 1}} for stage in map(str, TRAINING_STAGES)},
@@ -36,7 +38,7 @@ class Loader:
         self._debug = merged([*self._files, *self._typed]).get("debug") is True
 
     def experiment(self, variation: Sequence[Layer] = ()) -> Experiment:
-        files, typed = self._files, [*self._typed, *variation]
+        files, typed = ([*map(_with_own_files, layers)] for layers in (self._files, [*self._typed, *variation]))
         for section in MODEL_SECTIONS:
             files = _suited_to_model(files, typed, section)
         layers = [*files, *typed, *([Layer(DEBUG_VALUES, {})] if self._debug else [])]
@@ -58,17 +60,24 @@ def load(config: str, overrides: Sequence[str], site: str, out: Path) -> tuple[E
 def build_experiment(values: dict[str, Any], layers: Sequence[Layer] = ()) -> Experiment:
     """Each section is checked against the settings of the format or model that it names."""
     values = {key: value for key, value in values.items() if value is not None or key not in SECTIONS.values()}
-    for section, (key, modules) in CHOICES.items():
+    for section, (key, _) in CHOICES.items():
         given = values.get(section, {})
         if not isinstance(given, dict):
             raise InputError(f"{place_of(layers, (section,))}: {section} should hold keys, as in {section}.{key}=...")
-        name = _choice(given, section)
-        if name not in modules:
-            problem = "is not set" if name is None else f"{name!r} is unknown"
-            place = place_of(layers, (section, key))
-            raise InputError(f"{place}: {section}.{key} {problem}. {suggest(name or '', modules)}")
-        values[section] = validated(import_module(modules[name]).Settings, given, layers, (section,))
-    return validated(Experiment, values, layers)
+        values[section] = validated(_schema(section, given, layers), given, layers, (section,))
+    experiment = validated(Experiment, values, layers)
+    if experiment.relations.model == experiment.temporal.model:
+        raise InputError(
+            f"{place_of(layers, ('temporal', 'model'))}: both models' files are called {experiment.temporal.model}, "
+            "and reports could not tell them apart. Rename one."
+        )
+    return experiment
+
+
+def model_settings(section: str, stored: dict[str, Any], file: Path | None = None, place: str = "the settings") -> Any:
+    """A model's settings from a record that is not trusted. Only `file` is ever run, and never one that they name."""
+    given, layers = stored | {"file": file and absolute(file)}, [Layer({}, {(section,): place})]
+    return validated(_schema(section, given, layers), given, layers, (section,))
 
 
 def reused_stages(reuse: str, out: Path) -> tuple[Run, list[Stage]]:
@@ -85,7 +94,7 @@ def reused_stages(reuse: str, out: Path) -> tuple[Run, list[Stage]]:
 
 def _reused_sections(reuse: str, out: Path, typed: Sequence[Layer]) -> dict[str, Any]:
     run, stages = reused_stages(reuse, out)
-    sections = {SECTIONS[stage]: run.config[SECTIONS[stage]] for stage in stages}
+    sections = {SECTIONS[stage]: run.frozen_config[SECTIONS[stage]] for stage in stages}
     for name, own in sections.items():
         if "train" in own and own["train"]["seed"] is None:  # reports must not take this run's seed for theirs
             sections[name] = own | {"train": own["train"] | {"seed": run.config["seed"]}}
@@ -98,10 +107,56 @@ def _reused_sections(reuse: str, out: Path, typed: Sequence[Layer]) -> dict[str,
     return sections | {"reuse": f"{run.name}/{stages[-1]}"}
 
 
+def _with_own_files(layer: Layer) -> Layer:
+    """`model: PATH` becomes a short name and a `file`. Any other model undoes the `file` of the layers below."""
+    values = dict(layer.values)
+    for section in MODEL_SECTIONS:
+        if isinstance(given := values.get(section), dict) and given.keys() & {"model", "file"}:
+            file, name = given.get("file"), {}
+            if is_own_model(given.get("model")):
+                file, name = file or given["model"], {"model": own_files.short_name(given["model"])}
+            values[section] = given | name | {"file": absolute(str(file)) if file else None}
+    return replace(layer, values=values)
+
+
 def _choice(given: dict[str, Any], section: str) -> str | None:
     default = MODEL_SECTIONS[section].model_fields["model"].default if section in MODEL_SECTIONS else None
     name = given.get(CHOICES[section][0], default)
-    return None if name is None else choice_name(str(name))
+    return None if name is None else model_name(str(name))
+
+
+def _schema(section: str, given: dict[str, Any], layers: Sequence[Layer]) -> type[Settings]:
+    (key, modules), name = CHOICES[section], _choice(given, section)
+    place = place_of(layers, (section, key))
+    if section in MODEL_SECTIONS and is_own_model(name):
+        # No record can hold a Path, so this one comes from the user's own config or command.
+        if not isinstance(file := given.get("file"), Path):
+            raise InputError(f"{place}: {section}.model is {name}, code that runs only if you give its file yourself.")
+        return _own_schema(section, file)
+    if name not in modules:
+        problem = "is not set" if name is None else f"{name!r} is unknown"
+        own = " A file of your own ends in .py." if section in MODEL_SECTIONS else ""
+        raise InputError(f"{place}: {section}.{key} {problem}. {suggest(name or '', modules)}{own}")
+    if section in MODEL_SECTIONS and given.get("file"):
+        raise InputError(
+            f"{place_of(layers, (section, 'file'))}: {section}.model is {name}, which has no file. "
+            f"Name your own as {section}.model=PATH."
+        )
+    return import_module(modules[name]).Settings
+
+
+def _own_schema(section: str, file: Path) -> type[ModelSettings]:
+    module, base, arguments = own_files.load(file), MODEL_SECTIONS[section], BUILD_ARGUMENTS[section]
+    schema = getattr(module, "Settings", None)
+    if not (isinstance(schema, type) and issubclass(schema, base)):
+        raise InputError(
+            f"{file}: as {section}.model, it needs a class Settings that extends {base.__name__}. {own_files.SEE_GUIDE}"
+        )
+    if not callable(getattr(module, "build", None)):
+        raise InputError(f"{file}: needs a function build({arguments}). {own_files.SEE_GUIDE}")
+    with own_files.blamed_on(file, "has Settings that cannot be used"):
+        schema.model_rebuild()
+    return schema
 
 
 def _suited_to_model(files: list[Layer], typed: list[Layer], section: str) -> list[Layer]:
@@ -109,16 +164,22 @@ def _suited_to_model(files: list[Layer], typed: list[Layer], section: str) -> li
 
     A shipped file's tuning suits its own model alone. A user's stays, but for keys that the new model lacks.
     """
-    modules = CHOICES[section][1]
     sections = [merged(layers).get(section) or {} for layers in ([x for x in files if x.shipped], files, files + typed)]
-    names = [_choice(given, section) if isinstance(given, dict) else None for given in sections]
-    if not all(name in modules for name in names):
+    if not all(isinstance(given, dict) for given in sections):
         return files  # and validation says what is wrong
-    of_shipped, of_files, of_chosen = (import_module(modules[str(name)]).Settings.model_fields.keys() for name in names)
-    tuned = of_shipped - MODEL_SECTIONS[section].model_fields.keys() | {"train"} if names[0] != names[2] else set()
+
+    def keys_of(given: dict[str, Any]) -> set[str]:
+        try:
+            return set(_schema(section, given, files).model_fields)
+        except InputError:  # validation will say so, unless this model is overridden
+            return set()
+
+    of_shipped, of_files, of_chosen = map(keys_of, sections)
+    changed = _choice(sections[0], section) != _choice(sections[2], section)
+    tuned = of_shipped - MODEL_SECTIONS[section].model_fields.keys() | {"train"} if changed else set()
 
     def trimmed(layer: Layer) -> Layer:
-        dropped = tuned if layer.shipped else of_files - of_chosen
+        dropped = tuned if layer.shipped else of_files - of_chosen - {"model", "file"}
         given = layer.values.get(section)
         if not isinstance(given, dict):
             return layer

@@ -15,6 +15,7 @@ class Intake:
     inputs: Path  # for what the stage's job will need
     out: Path  # where earlier runs are
     prepared: Path  # the result of `prepare`, or else what its own `stage_in` has written
+    pixels: bool = False  # whether the data set has any
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -8,7 +8,7 @@ from horl_hpc.config.experiment import DataSettings, Experiment, Trainable
 from horl_hpc.config.names import GPU_STAGES, SECTIONS, STAGES, Stage, Task
 from horl_hpc.errors import InputError
 from horl_hpc.models.detector.start_weights import local_file
-from horl_hpc.pipeline.code import code_digest
+from horl_hpc.pipeline.code import code_digest, own_digest
 from horl_hpc.pipeline.experiments import reused_stages
 from horl_hpc.pipeline.frame_model_hooks import hooks
 from horl_hpc.pipeline.registry import CHOICES, chosen_module, modules_behind, stage_module
@@ -24,6 +24,11 @@ class KeyMaker:
         self._out = out
         self.fingerprints = Fingerprints(out)
         self._surveyed = cache(self._survey)
+
+    def has_pixels(self, experiment: Experiment) -> bool:
+        if experiment.reuse:
+            return reused_stages(experiment.reuse, self._out)[0].folders["prepare"].summary()["pixels"]
+        return self._surveyed(experiment.data)[1]
 
     def keys(self, experiment: Experiment) -> dict[Stage, str]:
         """In running order. Each key covers the one before it, and so all of the stage's inputs."""
@@ -51,6 +56,8 @@ class KeyMaker:
                     inputs["weights"] = self.fingerprints.of({"weights": file})
             if stage == "extract":  # whoever asks for them, the result is the same
                 inputs["features"] = experiment.stores_features(pixels=pixels, stills=stills)
+            if own := experiment.own_models.get("relations" if stage == "extract" else stage):
+                inputs["own_code"] = own_digest(own[0])
             if stage == "relations":
                 inputs |= self._named_files(stage, experiment.relations)
                 for outside_inputs in hooks(experiment.relations, "outside_inputs"):
@@ -58,12 +65,12 @@ class KeyMaker:
             if stage == "temporal":
                 if stills:
                     continue
-                inputs["tasks"] = tasks
+                inputs |= {"tasks": tasks} | self._named_files(stage, experiment.temporal)
             keys[stage] = _key(experiment, stage, **inputs)
         return keys
 
     def _named_files(self, section: str, settings: Trainable) -> dict[str, str]:
-        files = {key: value for key, value in settings if isinstance(value, Path)}
+        files = {key: value for key, value in settings if isinstance(value, Path) and key != "file"}
         for key, file in files.items():
             if not file.is_file():
                 raise InputError(f"{section}.{key}: there is no file {file}. Check the path.")

@@ -59,6 +59,10 @@ def sees_pixels(run: Run) -> bool:
 
 
 def model_module(name: str) -> ModuleType:
+    if name not in FRAME_MODELS:
+        raise InputError(
+            f"relations.source: its model is {name}, but only a shipped one can be mapped. Name another run."
+        )
     return import_module(FRAME_MODELS[name])
 
 

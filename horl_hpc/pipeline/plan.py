@@ -20,6 +20,7 @@ from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.jobs import Job
 from horl_hpc.pipeline.keys import KeyMaker
 from horl_hpc.pipeline.registry import stage_module
+from horl_hpc.pipeline.try_out import try_out
 from horl_hpc.storage.files import atomic
 from horl_hpc.storage.runs import CONFIG, Run, Sweep, all_runs, all_sweeps, free_names, records_lock
 from horl_hpc.storage.stage_folder import StageFolder
@@ -64,12 +65,16 @@ class Plan:
 
     def stage_in(self, folder: StageFolder, scratch: Path | None = None) -> None:
         """Check and fetch what the stage needs from outside. With `scratch`, write there in place of `out`."""
+        run, experiment = self._owners[folder]
+        prepare = run.folders["prepare"]
+        staged = replace(prepare, out=scratch or self.out).inputs
+        prepared = prepare.result if prepare.done else staged if staged.exists() else prepare.inputs
+        inputs = replace(folder, out=scratch or self.out).inputs
+        intake = Intake(experiment, inputs, self.out, prepared, self._keys.has_pixels(experiment))
         if stage_in := getattr(stage_module(folder.stage), "stage_in", None):
-            run, experiment = self._owners[folder]
-            prepare = run.folders["prepare"]
-            staged = replace(prepare, out=scratch or self.out).inputs
-            prepared = prepare.result if prepare.done else staged if staged.exists() else prepare.inputs
-            stage_in(Intake(experiment, replace(folder, out=scratch or self.out).inputs, self.out, prepared))
+            stage_in(intake)
+        if own := experiment.own_models.get(folder.stage):
+            try_out(intake, folder.stage, own[0])
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -98,6 +103,10 @@ class Plan:
                 shutil.rmtree(folder.inputs, ignore_errors=True)
             raise
         code.save_snapshot(self.out)
+        for run, (trial, _) in zip(self.runs, self._trials.values(), strict=True):
+            for stage, (file, _) in trial.experiment.own_models.items():
+                if copy := run.own_files.get(stage):
+                    code.save_own(file, copy)
 
     def _name_runs(self) -> None:
         self.ticket = time.time_ns()
@@ -108,13 +117,14 @@ class Plan:
         self._owners: dict[StageFolder, tuple[Run, Experiment]] = {}
         for identity, (trial, keys) in self._trials.items():
             old = earlier.get(identity)
+            copies = {str(stage): code.place_in_snapshot(*own) for stage, own in trial.experiment.own_models.items()}
             run = Run(
                 out=self.out,
                 name=old.name if old else next(names(trial.experiment.name)),
                 id=old.id if old else uuid.uuid4().hex,
                 config=old.config if old else trial.experiment.model_dump(mode="json"),
                 keys=keys,
-                code=old.code if old else code.describe(),
+                code=old.code if old else code.describe() | copies,
                 until=[stage for stage in keys if STAGES.index(stage) <= STAGES.index(self.until)][-1],
                 site=site,
                 submitted=time.time(),

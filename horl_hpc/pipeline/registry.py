@@ -1,7 +1,19 @@
-"""The module behind each name in a config. A new format or model is one file and one line here."""
+"""The module behind each name in a config. A new format or model is one file and one line here.
+
+A model may also be in the user's own file. Its settings then have a short name ending in .py as `model`, and the
+path as `file`. Settings alone never make a file run, as they may come from a stranger's export: `chosen_module`
+refuses one that has not been loaded. For stored settings and a file that the user has given explicitly, or None:
+
+    settings = experiments.model_settings("temporal", stored, file)  # ignores stored["file"]; loads `file`
+    module = chosen_module("temporal", settings)
+
+The copy that a run was trained with is `run.own_files.get("temporal")`.
+"""
 
 from importlib import import_module
 from types import ModuleType
+
+from horl_hpc.pipeline import own_files
 
 FORMATS = {
     "action-genome": "horl_hpc.data.formats.action_genome",
@@ -41,6 +53,8 @@ CHOICES = {"data": ("format", FORMATS), "relations": ("model", FRAME_MODELS), "t
 
 def chosen_module(section: str, settings: object) -> ModuleType:
     key, modules = CHOICES[section]
+    if section != "data" and (file := getattr(settings, "file", None)):
+        return own_files.loaded(file)
     return import_module(modules[getattr(settings, key)])
 
 

@@ -69,7 +69,7 @@ def _work(job: Job, site: Site, place: Placement, world: World) -> int:
         return 1
     for earlier in inputs.values():
         earlier.verify()
-    experiment = build_experiment(job.run.config)
+    experiment = build_experiment(job.run.frozen_config)
     world = world.at(experiment.precision)
     place = replace(place, element=job.element, elements=job.elements)
     with ExitStack() as stack:

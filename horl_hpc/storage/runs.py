@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from horl_hpc.config.names import Stage
+from horl_hpc.config.names import STAGES, Stage
 from horl_hpc.errors import InputError, suggest
 from horl_hpc.storage.files import read_record, write_record
 from horl_hpc.storage.stage_folder import StageFolder
@@ -24,7 +24,7 @@ class Run:
     id: str  # unique in the world, where a name is unique in its folder
     config: dict[str, Any]  # resolved
     keys: dict[Stage, str]  # in running order
-    code: dict[str, str]  # version, snapshot and, if known, commit
+    code: dict[str, str]  # version, snapshot, commit if known, and by stage where in the snapshot an own model is
     # As of the latest submission:
     until: Stage
     site: dict[str, Any]
@@ -43,6 +43,18 @@ class Run:
     def last_model(self) -> str:
         """The temporal model's name or, on still images, the frame model's."""
         return str(self.config["temporal" if "temporal" in self.keys else "relations"]["model"])
+
+    @property
+    def own_files(self) -> dict[Stage, Path]:
+        """The snapshot's copy of each model that is in a user's own file."""
+        snapshot = self.out.absolute() / "code" / self.code["snapshot"]
+        return {stage: snapshot / self.code[stage] for stage in STAGES if stage in self.code}
+
+    @property
+    def frozen_config(self) -> dict[str, Any]:
+        """The config that jobs run, which names those copies."""
+        copies = {str(stage): self.config[stage] | {"file": file} for stage, file in self.own_files.items()}
+        return self.config | copies
 
     def before(self, stage: Stage) -> list[StageFolder]:
         return list(self.folders.values())[: list(self.keys).index(stage)]

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,13 +11,11 @@ import torch
 from horl_hpc.errors import InputError
 from horl_hpc.models.relations import vg_mapping
 from horl_hpc.pipeline import mapped_model
-from horl_hpc.pipeline.experiments import load
-from horl_hpc.pipeline.plan import Plan, Trial
-from horl_hpc.pipeline.run_local import run_local
 from horl_hpc.storage.shards import read_graphs
 from horl_hpc.storage.weights import read_weights
-from tests.cli_support import TINY
 from tests.data.samples import write_jsonl
+from tests.pipeline import support
+from tests.pipeline.support import finished
 
 WORDS = "person 1 2\ncup 3 4\nbook 5 6\nsofa 7 8\n"
 MAPPING = """objects: {person: person, cup: cup, book: book, sofa: sofa}
@@ -25,18 +24,7 @@ predicates: {holding: [near, on], near: [holding], on: [], looking_at: [], under
 STILL = "relations.train={lr: 1e-9, max_steps: 1}"
 
 
-def planned(out, root, *overrides):
-    data = ["data.format=jsonl", f"data.root={root}", "site.stages.default.cpus_per_task=1"]
-    config = root / "experiment.yaml"
-    config.write_text("".join(line for line in TINY.read_text().splitlines(True) if not line.startswith("data:")))
-    experiment, site = load(str(config), [*data, *overrides], "local", out)
-    return Plan([Trial(experiment)], site, out, "extract")
-
-
-def finished(plan):
-    run_local(plan)
-    assert not plan.missing
-    return plan.runs[0]
+planned = partial(support.planned, until="extract")
 
 
 @pytest.fixture(scope="module")
