@@ -1,13 +1,31 @@
-"""horl evaluate, horl export"""
+"""horl evaluate, horl evaluate-intervals, horl export"""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from horl_hpc.cli.options import json_option, out_option, print_json, task_option
-from horl_hpc.config.names import DEFAULT_KS, PROTOCOLS, Task
+from horl_hpc.config.names import DEFAULT_KS, HELD_OUT_SPLITS, PROTOCOLS, TASKS, Split, Task
 
 _file = click.Path(exists=True, dir_okay=False, path_type=Path)
+_model_option = click.option("--model", help="A name from `horl report`. By default, the last in the pipeline.")
+
+
+def _linking_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The fields of `Linking`, which has their defaults."""
+    for option in (
+        click.option("--max-gap", type=click.IntRange(0), help="Sampled frames that a relation may go unseen."),
+        click.option("--min-score", type=click.FloatRange(0), help="The lowest score of a triplet that is linked."),
+        click.option("--per-frame", type=click.IntRange(1), help="How many of a frame's best triplets are linked."),
+    ):
+        command = option(command)
+    return command
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 @click.command()
@@ -47,6 +65,47 @@ def evaluate(
     (print_json if as_json else print_scores)(scores)
 
 
+@click.command("evaluate-intervals")
+@click.argument("name", metavar="[RUN]", required=False)
+@click.option("--task", type=click.Choice(TASKS, case_sensitive=False), help="Needed with a run.")
+@_model_option
+@click.option("--split", type=click.Choice(HELD_OUT_SPLITS, case_sensitive=False), help="Test by default.")
+@_linking_options
+@click.option("--predictions", type=_file, help="Intervals to score in place of a run's.")
+@click.option(
+    "--truth", type=click.Path(exists=True, path_type=Path), help="The annotations. By default, the run's data.root."
+)
+@out_option
+@json_option
+def evaluate_intervals(
+    name: str | None,
+    task: Task | None,
+    model: str | None,
+    split: Split | None,
+    predictions: Path | None,
+    truth: Path | None,
+    out: Path,
+    as_json: bool,
+    **linking: Any,
+) -> None:
+    """Score relations over whole videos, as VidVRD and VidOR do.
+
+    Give either RUN and --task, or --predictions and --truth.
+    """
+    from horl_hpc.cli.tables import print_interval_scores
+    from horl_hpc.pipeline.score_intervals import score_intervals_file, score_run
+    from horl_hpc.storage.runs import find_run
+    from horl_hpc.structures.intervals import Linking
+
+    if name and task and not predictions:
+        scores = score_run(find_run(out, name), split or "test", task, model, Linking(**_given(linking)), truth)
+    elif predictions and truth and not (name or task or model or split or _given(linking)):
+        scores = score_intervals_file(predictions, truth)
+    else:
+        raise click.UsageError("Give either RUN and --task, or else just --predictions and --truth.")
+    (print_json if as_json else print_interval_scores)(scores)
+
+
 @click.group()
 def export() -> None:
     """Write a run's results in forms that other programs read."""
@@ -55,7 +114,7 @@ def export() -> None:
 @export.command()
 @click.argument("name", metavar="RUN")
 @task_option
-@click.option("--model", help="A name from `horl report`. By default, the last in the pipeline.")
+@_model_option
 @click.option("--to", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write.")
 @out_option
 def predictions(name: str, task: Task, model: str | None, to: Path, out: Path) -> None:
@@ -65,6 +124,23 @@ def predictions(name: str, task: Task, model: str | None, to: Path, out: Path) -
 
     model = export_predictions(find_run(out, name), task, model, to)
     click.echo(f"Wrote the {task} predictions of {model} to {to}.")
+
+
+@export.command("intervals")
+@click.argument("name", metavar="RUN")
+@task_option
+@_model_option
+@_linking_options
+@click.option("--to", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The file to write.")
+@out_option
+def export_intervals(name: str, task: Task, model: str | None, to: Path, out: Path, **linking: Any) -> None:
+    """Write the test split's relations, linked over time, as JSON Lines."""
+    from horl_hpc.pipeline.run_intervals import export_intervals
+    from horl_hpc.storage.runs import find_run
+    from horl_hpc.structures.intervals import Linking
+
+    model = export_intervals(find_run(out, name), task, model, Linking(**_given(linking)), to)
+    click.echo(f"Wrote the {task} intervals of {model} to {to}.")
 
 
 @export.command()

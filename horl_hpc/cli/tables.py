@@ -18,6 +18,7 @@ from horl_hpc.reporting.tables import describe_filters, describe_task_filters
 from horl_hpc.reporting.text import printable
 from horl_hpc.storage.runs import Sweep
 
+NAMES_AT_EACH_END = 12
 STATE_STYLES = {"done": "green", "running": "cyan", "failed": "bold red", "cancelled": "yellow"}
 HEADS = {  # the metrics of a single run's table
     "recall_by_frame": "frame",
@@ -133,6 +134,48 @@ def print_scores(scores: dict[str, Any]) -> None:
         for name, cells in lines.items():
             table.add_row(printable(name), *map(str, cells))
         _print(table, *([f"AP50: {100 * scores['ap50']:.2f}"] if not label and "ap50" in scores else []), "")
+
+
+def print_interval_scores(scores: dict[str, Any]) -> None:
+    """What `score_run` and `score_intervals_file` give."""
+    values = {"detection\nmAP": scores["detection_map"]}
+    values |= {f"R@{k}": value for k, value in scores["detection_recall"].items()}
+    values |= {"tagging\n" * (k == 1) + f"P@{k}": value for k, value in scores["tagging_precision"].items()}
+    table = _table(*(Column(head, justify="right") for head in values))
+    table.add_row(*(f"{100 * value:.2f}" for value in values.values()))
+    about = "".join(f"{scores[key]}, " for key in ("run", "model", "task") if key in scores)
+    extent = f"{scores['videos']:,} {scores['split']} videos, {scores['relations']:,} relations"
+    _print(f"{about}{extent}, volume IoU 0.5 (%)", table)
+
+
+def print_census(census: dict[str, Any]) -> None:
+    """What `check_data` gives. Of a long list of names, only both ends."""
+    splits, unit = census["splits"], "images" if census["stills"] else "videos"
+
+    def counts_table(title: str, lines: dict[str, list[int]], *more: str) -> Table:
+        table = _table(title, *(Column(split, justify="right") for split in splits), *more)
+        most, total = max(map(sum, lines.values())), sum(map(sum, lines.values()))
+        for place, (name, counts) in enumerate(lines.items()):
+            if min(place, len(lines) - 1 - place) < NAMES_AT_EACH_END or len(lines) <= 3 * NAMES_AT_EACH_END:
+                share = [f"{100 * sum(counts) / total:5.1f}% {'#' * round(20 * sum(counts) / most)}"] if more else []
+                table.add_row(printable(name), *(f"{count:,}" for count in counts), *share)
+            elif place == NAMES_AT_EACH_END:
+                table.add_row(f"({len(lines) - 2 * place} more in --json)", style="dim")
+        return table
+
+    names = {unit: "videos"} | {n: n for n in ["frames"] * (unit == "videos") + ["boxes", "relations", "detections"]}
+    kept = {name: [own[key] for own in splits.values()] for name, key in names.items()}
+    _print(Text(f"{census['format']}: {unit} {'with' if census['pixels'] else 'without'} pixels", "bold"))
+    _print("", counts_table("kept", {name: counts for name, counts in kept.items() if any(counts)}))
+    reasons = sorted({reason for own in splits.values() for reason in own["dropped"]})
+    dropped = {reason: [own["dropped"].get(reason, 0) for own in splits.values()] for reason in reasons}
+    _print("", counts_table("dropped", dropped) if dropped else "Nothing is dropped.")
+    for kind in ("classes", "predicates"):
+        ranked = sorted(census[kind].items(), key=lambda entry: -sum(entry[1].values()))
+        _print("", counts_table(kind, {name: list(own.values()) for name, own in ranked}, " share"))
+    _print("", *(Text(printable(warning), "yellow") for warning in census["warnings"]))
+    if census["contact_sheet"]:
+        _print(f"Wrote {census['contact_sheet']}.")
 
 
 def _recall_table(rows: list[Row]) -> Table:

@@ -17,12 +17,14 @@ from horl_hpc.structures.intervals import Interval, LinkedVideo, Track
 ITEMS_PER_LINE = 100_000  # boxes or intervals, which keeps a line well within the reader's limit
 SEE_FORMAT = "docs/intervals.md describes the format."
 
+_Box = tuple[Number, Number, Number, Number]
+
 
 class _Track(msgspec.Struct, gc=False):
     track: Whole
     label: str
     frames: list[Whole]
-    boxes: list[tuple[Number, Number, Number, Number]]
+    boxes: list[_Box]
 
 
 class _Interval(msgspec.Struct, gc=False):
@@ -42,6 +44,18 @@ class _Line(msgspec.Struct):
     intervals: list[_Interval]
     width: Whole = 0
     height: Whole = 0
+
+
+class _Result(msgspec.Struct, gc=False):
+    triplet: tuple[str, str, str]
+    score: Number
+    duration: tuple[Whole, Whole]
+    sub_traj: list[_Box]
+    obj_traj: list[_Box]
+
+
+class _Results(msgspec.Struct):
+    results: dict[str, msgspec.Raw]
 
 
 def write_intervals(file: Path, videos: Iterable[LinkedVideo]) -> None:
@@ -88,6 +102,27 @@ def read_intervals(file: Path) -> Iterator[tuple[int, LinkedVideo]]:
                     tracks[entry.track] = _continued(tracks.get(entry.track), entry)
                 intervals += [_checked(interval, tracks) for interval in line.intervals]
         yield first_lines[name], LinkedVideo(name, tracks, intervals, (line.width, line.height))
+
+
+def read_challenge_results(file: Path) -> Iterator[LinkedVideo]:
+    """The JSON file that the evaluator of VidVRD's authors reads, in which each relation has boxes of its own."""
+    with reading(file):
+        videos = msgspec.json.decode(file.read_text(encoding="utf-8-sig"), type=_Results).results
+    for name, raw in videos.items():
+        tracks: dict[int, Track] = {}
+        intervals: list[Interval] = []
+        with reading(f"{file}: video {name}"):
+            for entry in msgspec.json.decode(raw, type=list[_Result]):
+                (subject, predicate, obj), (start, end), first = entry.triplet, entry.duration, len(tracks)
+                if not 0 < end - start == len(entry.sub_traj) == len(entry.obj_traj):
+                    raise InputError(
+                        f"relation {len(intervals)} lasts from frame {start} to {end}, with {len(entry.sub_traj)} and "
+                        f"{len(entry.obj_traj)} boxes. Give one for each frame, the end excluded."
+                    )
+                for label, boxes in ((subject, entry.sub_traj), (obj, entry.obj_traj)):
+                    tracks[len(tracks)] = Track(label, np.arange(start, end), np.array(boxes, dtype=np.float32))
+                intervals.append(Interval(first, predicate, first + 1, start, end, entry.score))
+        yield LinkedVideo(name, tracks, intervals)
 
 
 def _continued(before: Track | None, entry: _Track) -> Track:

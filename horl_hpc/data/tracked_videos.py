@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from horl_hpc.data.media import Media
 from horl_hpc.errors import InputError
 from horl_hpc.structures.builder import GraphsBuilder
 from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.intervals import Interval, LinkedVideo, Track
 from horl_hpc.structures.vocabulary import Vocabulary
 
 DEEPEST = 3  # the folder that unpacking makes, the split's, and VidOR's numbered one
@@ -78,6 +80,16 @@ class Layout:
             raise InputError(f"{tracks_file}: has tracks for none of these videos. Check data.detections.")
         return DataSet(vocabulary, list(videos.values()), dropped=+dropped)
 
+    def linked(self, root: Path, split: Split) -> Iterator[tuple[LinkedVideo, int]]:
+        """The true relations of each video in the split's folder, as annotated, and its number of frames."""
+        for place, _, raw in archive.contents(
+            root, lambda path: self.folders.get(_split_folder(path)) == split, DEEPEST
+        ):
+            with reading(place):
+                record = json.loads(raw)
+                video = _linked_truth(record), int(record.get("frame_count", len(record["trajectories"])))
+            yield video
+
     def _vocabulary(self, root: Path) -> Vocabulary:
         """There is no class list: as in the authors' code, the names that occur are sorted. Boxes stay unparsed."""
         objects, predicates, place = set(), set(), None
@@ -127,8 +139,7 @@ def _true_graphs(record: dict[str, Any], vocabulary: Vocabulary, stride: int) ->
             builder.add_frame(record["video_id"], frame, record["width"], record["height"])
         indexes = {}
         for entry in entries:
-            box = [entry["bbox"][corner] for corner in ("xmin", "ymin", "xmax", "ymax")]
-            indexes[entry["tid"]] = builder.add_object(categories[entry["tid"]], box, track=entry["tid"])
+            indexes[entry["tid"]] = builder.add_object(categories[entry["tid"]], _corners(entry), track=entry["tid"])
         for subject, predicate, obj in relations.get(frame, ()):
             if not indexes.keys() >= {subject, obj}:
                 raise InputError(f"frame {frame}: track {subject} or {obj} has a relation but no box. Add it.")
@@ -136,6 +147,30 @@ def _true_graphs(record: dict[str, Any], vocabulary: Vocabulary, stride: int) ->
     graphs = builder.build()
     # Training videos are labelled in part: a frame without a relation is unknown, not a negative.
     return graphs.with_pairs(graphs.pairs[:0]), graphs.take(np.unique(graphs.pair_frames))
+
+
+def _linked_truth(record: dict[str, Any]) -> LinkedVideo:
+    intervals = [
+        Interval(entry["subject_tid"], entry["predicate"], entry["object_tid"], entry["begin_fid"], entry["end_fid"])
+        for entry in record["relation_instances"]
+    ]
+    boxes: dict[int, dict[int, list[float]]] = defaultdict(dict)
+    for frame, entries in enumerate(record["trajectories"]):
+        for entry in entries:
+            boxes[entry["tid"]][frame] = _corners(entry)
+    for interval in intervals:
+        if not boxes.keys() >= {interval.subject, interval.object}:
+            raise InputError(f"track {interval.subject} or {interval.object} has a relation but no box. Add it.")
+    categories = {entry["tid"]: entry["category"] for entry in record["subject/objects"]}
+    tracks = {
+        tid: Track(categories[tid], np.array(list(own)), np.array(list(own.values()), dtype=np.float32))
+        for tid, own in boxes.items()
+    }
+    return LinkedVideo(str(record["video_id"]), tracks, intervals, (record["width"], record["height"]))
+
+
+def _corners(entry: dict[str, Any]) -> list[float]:
+    return [entry["bbox"][corner] for corner in ("xmin", "ymin", "xmax", "ymax")]
 
 
 def _detected_graphs(record: dict[str, Any], tracks: list[dict[str, Any]], vocabulary: Vocabulary) -> Graphs:

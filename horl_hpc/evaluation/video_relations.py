@@ -1,0 +1,90 @@
+"""VidVRD's measures of whole videos: relation detection by volume IoU, and relation tagging."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from horl_hpc.structures.intervals import Interval, LinkedVideo
+from horl_hpc.structures.matching import MATCH_IOU
+from horl_hpc.structures.ragged import Doubles, Mask
+
+RECALL_KS = (50, 100)
+TAGGING_KS = (1, 5, 10)
+
+Triplet = tuple[str, str, str]
+
+
+@dataclass(frozen=True)
+class VideoScore:
+    relations: int  # true ones
+    average_precision: float
+    hits: dict[int, int]  # among the best K intervals
+    tagging_precision: dict[int, float]
+
+
+def score_video(truth: LinkedVideo, predicted: LinkedVideo) -> VideoScore:
+    """The truth has at least one relation. Equal scores rank in the order given."""
+    ranked = sorted(predicted.intervals, key=lambda interval: -interval.score)
+    triplets = [_triplet(predicted, interval) for interval in ranked]
+    missed: dict[Triplet, list[Interval]] = defaultdict(list)
+    for interval in truth.intervals:
+        missed[_triplet(truth, interval)].append(interval)
+    tags = [triplet in missed for triplet in dict.fromkeys(triplets)]
+
+    hits = np.zeros(len(ranked), dtype=bool)
+    for rank, (interval, triplet) in enumerate(zip(ranked, triplets, strict=True)):
+        overlaps = [_overlap(truth, true, predicted, interval) for true in missed.get(triplet, ())]
+        if max(overlaps, default=0) >= MATCH_IOU:
+            hits[rank] = True
+            del missed[triplet][overlaps.index(max(overlaps))]
+    return VideoScore(
+        len(truth.intervals),
+        _average_precision(hits, len(truth.intervals)),
+        {k: int(hits[:k].sum()) for k in RECALL_KS},
+        {k: fmean(tags[:k] or [0]) for k in TAGGING_KS},  # fewer than K tags are not padded, as the authors have it
+    )
+
+
+def summarise(scores: list[VideoScore]) -> dict[str, Any]:
+    """Recall is pooled over the videos, and the others are means."""
+    relations = sum(score.relations for score in scores)
+    return {
+        "videos": len(scores),
+        "relations": relations,
+        "detection_map": fmean(score.average_precision for score in scores),
+        "detection_recall": {k: sum(score.hits[k] for score in scores) / relations for k in RECALL_KS},
+        "tagging_precision": {k: fmean(score.tagging_precision[k] for score in scores) for k in TAGGING_KS},
+    }
+
+
+def _triplet(video: LinkedVideo, interval: Interval) -> Triplet:
+    return video.tracks[interval.subject].label, interval.predicate, video.tracks[interval.object].label
+
+
+def _overlap(truth: LinkedVideo, true: Interval, predicted: LinkedVideo, guess: Interval) -> float:
+    """The lesser volume IoU of the subjects and of the objects."""
+    start, end = max(true.start, guess.start), min(true.end, guess.end)
+    if start >= end:
+        return 0
+    overlaps = []
+    for true_track, track in ((true.subject, guess.subject), (true.object, guess.object)):
+        first = truth.tracks[true_track].boxes_during(true.start, true.end)
+        second = predicted.tracks[track].boxes_during(guess.start, guess.end)
+        a, b = first[start - true.start : end - true.start], second[start - guess.start : end - guess.start]
+        shared = _volume(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
+        overlaps.append(shared and shared / (_volume(first) + _volume(second) - shared))
+    return min(overlaps)
+
+
+def _volume(boxes: Doubles) -> float:
+    """A box's last row and column of pixels count."""
+    return float((boxes[:, 2:] - boxes[:, :2] + 1).clip(min=0).prod(axis=1).sum())
+
+
+def _average_precision(hits: Mask, relations: int) -> float:
+    """The area under the envelope of the precision-recall curve, as in PASCAL VOC from 2010."""
+    precisions = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+    return float(np.maximum.accumulate(precisions[::-1])[::-1][hits].sum() / relations)

@@ -1,0 +1,43 @@
+"""Links a run's stored predictions over time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from horl_hpc.config.names import Task
+from horl_hpc.data.intervals import write_intervals
+from horl_hpc.errors import InputError
+from horl_hpc.pipeline.predictions import Stored
+from horl_hpc.storage.runs import Run
+from horl_hpc.storage.shards import read_tables
+from horl_hpc.structures.graphs import NO_TRACK, Graphs
+from horl_hpc.structures.intervals import LinkedVideo, Linking, link_video, tracks_of
+
+TRACKS_OF_TASK = {"predcls": ["true_tracks"], "sgcls": [], "sgdet": ["detected_tracks"]}
+
+
+def linked_videos(stored: Stored, model: str, linking: Linking) -> Iterator[LinkedVideo]:
+    """Tracks that came with the data set have their boxes of every frame, and others those of the sampled ones."""
+    given: dict[str, Graphs] = {}
+    for shard in stored.folders["prepare"].shards(stored.split):
+        for table in read_tables(shard, TRACKS_OF_TASK[stored.task]).values():
+            given |= {clip.videos[0]: clip for clip in table.clips()}
+    for clip in stored.predicted(model).clips():
+        video = link_video(clip, stored.vocabulary, linking, step=stored.config["data"].get("stride"))
+        if video.tracks and video.name in given and NO_TRACK not in clip.tracks:
+            whole = tracks_of(given[video.name], stored.vocabulary, video.tracks)
+            # The classes stay the model's, which may have relabelled a track.
+            video = replace(video, tracks={n: replace(whole[n], label=own.label) for n, own in video.tracks.items()})
+        yield video
+
+
+def export_intervals(run: Run, task: Task, model: str | None, linking: Linking, to: Path) -> str:
+    """Returns the model's name: by default, that of the last one in the pipeline."""
+    if to.exists():
+        raise InputError(f"{to}: exists already. Remove it, or choose another file for --to.")
+    if to.suffix.lower() == ".json":
+        raise InputError(f"{to}: would hold JSON Lines. End its name in .jsonl or .jsonl.gz.")
+    stored = Stored.of(run, "test", task)
+    model = stored.model_named(model, run.name)
+    write_intervals(to, linked_videos(stored, model, linking))
+    return model
