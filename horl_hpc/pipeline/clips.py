@@ -1,0 +1,69 @@
+"""A run's stored clips as a PyTorch `Dataset`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from horl_hpc.config.names import SPLITS, TASKS, Split, Task
+from horl_hpc.data.clip_examples import _targets
+from horl_hpc.data.json_lines import read_vocabulary
+from horl_hpc.errors import InputError, suggest
+from horl_hpc.storage.pair_features import PairFeatures
+from horl_hpc.storage.runs import find_run
+from horl_hpc.storage.shard_clips import ShardClips
+from horl_hpc.storage.shards import table_names
+from horl_hpc.storage.stage_folder import VOCABULARY
+from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.ragged import offsets_of
+
+
+class ClipDataset(Dataset[dict[str, Any]]):
+    """One item for each video, read when it is asked for. docs/clips.md lists an item's tensors."""
+
+    def __init__(
+        self,
+        run: str,
+        task: Task = "predcls",
+        split: Split = "train",
+        *,
+        out: str | Path = "runs",
+        features: bool = False,
+    ) -> None:
+        if split not in SPLITS:
+            raise InputError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
+        found = find_run(Path(out).expanduser().resolve(), run)
+        extracted = found.folders["extract"]
+        if not extracted.done:
+            raise InputError(f"{found.name} has no clips yet, as extract has not finished. See `horl status`.")
+        if not (shards := extracted.shards(split)):
+            raise InputError(f"{found.name} has still images, and stored no {split} split. Set extract.features=true.")
+        tasks = [name for name in TASKS if name in table_names(shards[0])]
+        if task not in tasks:
+            raise InputError(f"{found.name} has no {task} clips of {split} videos. It has: {', '.join(tasks)}.")
+        if features and not extracted.summary().get("features"):
+            raise InputError(f"{found.name} stored no pair features. They need pixels, and extract.features=true.")
+        self.vocabulary = read_vocabulary(found.folders["prepare"].result / VOCABULARY)
+        self._clips, self._truth = ShardClips(shards, task), ShardClips(shards, "truth")
+        self._features = PairFeatures.of(shards, task) if features else None
+        self._first_pairs = offsets_of(self._clips.pair_counts)
+        self.videos = self._clips.videos
+
+    def __len__(self) -> int:
+        return len(self.videos)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        index = range(len(self))[index]
+        clip, truth = self._clips[index], self._truth[index]
+        arrays = {"frames": clip.frames, "sizes": clip.sizes, **_structure(clip), "scores": clip.scores}
+        arrays |= {"predicates": np.nan_to_num(clip.predicates), "targets": _targets(clip, truth)}
+        arrays |= {f"true_{name}": array for name, array in (_structure(truth) | {"predicates": truth.listed}).items()}
+        if self._features is not None:
+            arrays["features"] = self._features.take(np.arange(*self._first_pairs[index : index + 2])).read()
+        return {"video": self.videos[index]} | {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _structure(clip: Graphs) -> dict[str, Any]:
+    return {name: getattr(clip, name) for name in ("boxes", "box_frames", "labels", "tracks", "pairs", "pair_frames")}
