@@ -1,5 +1,6 @@
 """Stacks files and overrides into one validated set of settings."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
@@ -9,6 +10,8 @@ from pydantic_core import ErrorDetails
 
 from horl_hpc.config.yaml_files import KeyPath, Layer, read_layer
 from horl_hpc.errors import InputError, abridge, suggest
+
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -93,7 +96,12 @@ def _explain(problem: ErrorDetails, schema: type[BaseModel], layers: Sequence[La
     )
     if not inner and problem["type"] == "value_error":
         return f"{place}: {cause}."
-    return f"{place}: {key} is {problem['input']!r:.80}, but {cause}."
+    given, remedy = problem["input"], ""
+    if problem["type"] in ("int_type", "float_type") and isinstance(given, str) and PLAIN_NUMBER.fullmatch(given):
+        remedy = " Remove the quotes."
+    elif problem["type"] == "string_type" and isinstance(given, bool):
+        remedy = " Put it in quotes."
+    return f"{place}: {key} is {'empty' if given is None else repr(given):.80}, but {cause}.{remedy}"
 
 
 def _keys_at(schema: Any, path: KeyPath) -> list[str]:

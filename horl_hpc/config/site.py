@@ -48,6 +48,13 @@ def _without_password(uri: str) -> str:
     return uri
 
 
+def _exact(value: Any) -> Any:
+    if isinstance(value, float):
+        raise ValueError("should be in quotes, as a number such as 12.10 would lose its last zero")
+    return value
+
+
+Verbatim = Annotated[str, BeforeValidator(_exact)]
 Flags = Annotated[dict[str, Any], AfterValidator(_flags)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
@@ -73,10 +80,10 @@ class Site(Settings):
     sbatch: Flags = Field(default_factory=dict)
     gpu_flag: Annotated[Literal["gres", "gpus-per-node"], AnyCase] | None = "gres"
     gpu_type: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
-    modules: tuple[str, ...] = ()
-    env: dict[VariableName, str] = Field(default_factory=dict)
+    modules: tuple[Verbatim, ...] = ()
+    env: dict[VariableName, Verbatim] = Field(default_factory=dict)
     setup: tuple[str, ...] = ()  # shell lines, and the only setting that the shell interprets
-    container: tuple[str, ...] = ()  # the words of a command that each rank is started under
+    container: tuple[Verbatim, ...] = ()  # the words of a command that each rank is started under
     python: str | None = None  # None: the one that submits
     warning_seconds: Count = 180  # before the time limit
     max_requeues: Whole = 20

@@ -75,6 +75,10 @@ def expand(arguments: Sequence[str], file: str | None) -> tuple[list[Layer], lis
             shared += options
         else:
             axes[key] = [(_value_at(layer, key), layer) for layer in options]
+    if (count := math.prod(map(len, axes.values())) * search.samples * max(len(search.cases), 1)) > MAX_TRIALS:
+        raise InputError(
+            f"This sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or try fewer values."
+        )
     generator = random.Random(search.seed)
     draws = [
         {key: from_file("ranges", key, span.draw(generator)) for key, span in search.ranges.items() if key not in typed}
@@ -95,10 +99,6 @@ def expand(arguments: Sequence[str], file: str | None) -> tuple[list[Layer], lis
             raise InputError(f"{file}: {key} is both on the grid and drawn at random. Keep one.")
     if not axes and not draws[0]:
         raise InputError("There is nothing to sweep. Give values as in temporal.train.lr=0.001,0.003, or a --file.")
-    if (count := math.prod(map(len, axes.values())) * len(draws)) > MAX_TRIALS:
-        raise InputError(
-            f"This sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or try fewer values."
-        )
     return shared, [draw | dict(zip(axes, point, strict=True)) for draw in draws for point in product(*axes.values())]
 
 

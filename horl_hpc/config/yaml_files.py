@@ -11,9 +11,15 @@ import yaml
 
 from horl_hpc.errors import InputError
 
-MAX_BYTES = 1_000_000
+MAX_BYTES = 1_000_000  # of a file, and characters of its values after aliases are expanded
 MAX_VALUES = 20_000  # after aliases are expanded
 MAX_DEPTH = 20
+
+# What comes along when settings are copied from a web page. YAML takes such a space for part of a name.
+PASTED = {
+    "^```": "a code fence is not YAML. Remove its lines.",
+    "^[^#\"'\r\n]*\N{NO-BREAK SPACE}": "has a no-break space. Type a plain one, or put the text in quotes.",
+}
 
 KeyPath = tuple[str, ...]
 
@@ -27,10 +33,22 @@ class Layer:
     shipped: bool = False
 
 
+class _TooMuch(Exception):
+    """Has the line at which a limit was passed."""
+
+
 class _Loader(yaml.SafeLoader):
     """Types scalars as YAML 1.2 does: in 1.1, 12:00:00 is a number, 010 is eight and 1e-3 is text."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    nodes = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        """Stops early, as parsing a megabyte of values takes seconds."""
+        self.nodes += 1
+        if self.nodes > 2 * MAX_VALUES + 1:  # each may have a key
+            raise _TooMuch(self.get_mark().line + 1)
+        return super().compose_node(parent, index)
 
 
 for _tag, _pattern in {
@@ -45,9 +63,13 @@ for _tag, _pattern in {
 
 def read_layer(file: Path, *, shipped: bool = False) -> Layer:
     with _explained(str(file)):
-        if file.stat().st_size > MAX_BYTES:
+        with file.open("rb") as opened:
+            raw = opened.read(MAX_BYTES + 1)
+        if len(raw) > MAX_BYTES:
             raise InputError(f"{file}: is over {MAX_BYTES:,} bytes, too large for settings. Check the path.")
-        reader = _Reader(file.read_bytes(), lambda line: f"{file}, line {line}")
+        if not raw.strip():
+            raise InputError(f"{file}: is empty. Check the path, or write the file again.")
+        reader = _Reader(raw, lambda line: f"{file}, line {line}")
         values = reader.read(())
     if not isinstance(values, dict | None):
         raise InputError(f"{file}: expected lines of `key: value`, but found a {type(values).__name__}.")
@@ -61,6 +83,8 @@ def parse_override(text: str) -> Layer:
     place = f"argument {text!r}"
     if not equals or not all(path):
         raise InputError(f"{place}: expected key=value, as in detector.train.lr=0.01.")
+    if len(path) > MAX_DEPTH:
+        raise InputError(f"{place:.80}: is nested more than {MAX_DEPTH} deep. Check the key.")
     written = written.strip()
     places = {path[:length]: place for length in range(1, len(path) + 1)}
     value: Any = written
@@ -94,30 +118,44 @@ class _Reader:
     def __init__(self, text: str | bytes, place_of_line: Callable[[int], str]) -> None:
         self._loader = _Loader(text)
         self._place_of_line = place_of_line
-        self._count = 0
+        self._count = self._characters = 0
         self.places: dict[KeyPath, str] = {}
 
     def read(self, path: KeyPath) -> Any:
-        node = self._loader.get_single_node()
-        return None if node is None else self._value(node, path, 0)
+        text = self._loader.buffer
+        for pattern, problem in PASTED.items():
+            if found := re.search(pattern, text, re.MULTILINE):
+                raise InputError(f"{self._place_of_line(len(text[: found.end()].splitlines()))}: {problem}")
+        try:
+            node = self._loader.get_single_node()
+            return None if node is None else self._value(node, path, 0)
+        except _TooMuch as error:
+            raise InputError(
+                f"{self._place_of_line(*error.args)}: settings may hold {MAX_VALUES:,} values, {MAX_DEPTH} deep, "
+                f"and {MAX_BYTES:,} characters, with aliases expanded. Use fewer."
+            ) from None
 
     def _value(self, node: yaml.Node, path: KeyPath, depth: int) -> Any:
         self._count += 1
-        if self._count > MAX_VALUES or depth > MAX_DEPTH:
-            raise InputError(
-                f"{self._place(node)}: settings may hold {MAX_VALUES:,} values, {MAX_DEPTH} deep, "
-                "with aliases expanded. Use fewer."
-            )
+        self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self._count > MAX_VALUES or depth > MAX_DEPTH or self._characters > MAX_BYTES:
+            raise _TooMuch(node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, path, depth + 1) for item in node.value]
         if not isinstance(node, yaml.MappingNode):
-            return self._loader.construct_object(node)
+            try:
+                return self._loader.construct_object(node)
+            except (LookupError, AttributeError, ValueError):
+                raise InputError(
+                    f"{self._place(node)}: {node.value!r:.80} does not fit its tag. Remove that."
+                ) from None
         inherited: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise InputError(f"{self._place(key_node)}: a key is a list or a mapping. Write `name: value`.")
             key = key_node.value
+            self._characters += len(key)
             if key == "<<" and isinstance(value_node, yaml.MappingNode):
                 inherited |= self._value(value_node, path, depth + 1)
                 continue

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from pydantic import Field
+
 from horl_hpc.config.base import Settings
 from horl_hpc.config.layers import place_of, validated
 from horl_hpc.config.yaml_files import read_layer
@@ -13,8 +15,8 @@ REMEDY = "Correct the file, or give another as relations.mapping."
 
 
 class _File(Settings):
-    objects: dict[str, str]
-    predicates: dict[str, tuple[str, ...]]
+    objects: dict[str, str] = Field(default_factory=dict)
+    predicates: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
 
 def read_label_mapping(file: Path, ours: Vocabulary, theirs: Vocabulary) -> tuple[list[int], list[list[int]]]:
@@ -33,7 +35,9 @@ def read_label_mapping(file: Path, ours: Vocabulary, theirs: Vocabulary) -> tupl
         for name, counterparts in entries.items():
             side = "this data set"
             try:
-                position, side = find_ours(name), "the source run"
+                if (position := find_ours(name)) in found:
+                    raise InputError(f"{name!r} is {names[position]!r}, which has an entry already.")
+                side = "the source run"
                 found[position] = [find_theirs(counterpart) for counterpart in counterparts]
             except InputError as error:
                 raise InputError(f"{place_of([layer], (section, name))}: for {side}, {error} {REMEDY}") from None

@@ -1,5 +1,6 @@
 """The JSON file in which VG150 and Microsoft's TSV layout number their classes and predicates."""
 
+import re
 from typing import Any
 
 from horl_hpc.errors import InputError
@@ -12,7 +13,10 @@ def vocabulary_of(label_map: dict[str, Any]) -> Vocabulary:
     """Number 0 is the background, whether it is listed or not. `subject` and `predicate_groups` are our own keys."""
     lists = []
     for kind in KINDS:
-        names = sorted((int(number), name) for name, number in label_map[f"{kind}_to_idx"].items() if int(number))
+        numbers = label_map[f"{kind}_to_idx"]
+        for name in (name for name, number in numbers.items() if not re.fullmatch(r"[0-9]+(\.0)?", str(number))):
+            raise InputError(f"{kind}_to_idx gives {name!r} the number {numbers[name]!r}. Give a whole one.")
+        names = sorted((int(number), name) for name, number in numbers.items() if int(number))
         if [number for number, _ in names] != list(range(1, len(names) + 1)):
             raise InputError(f"{kind}_to_idx has a gap or a repeat. Number its names from 1 to {len(names)}.")
         lists.append(tuple(name for _, name in names))

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import IO, Annotated, Any, AnyStr, TypeVar
 
 import msgspec
 import numpy as np
@@ -37,6 +37,14 @@ def write_lines(file: Path, records: Iterable[dict[str, Any]]) -> None:
         opened.writelines(json.dumps(record) + "\n" for record in records)
 
 
+def bounded_lines(opened: IO[AnyStr], unit: str) -> Iterator[tuple[int, AnyStr]]:
+    """Each line after its number. One that is too long is refused without being read to its end."""
+    for number, line in enumerate(iter(lambda: opened.readline(MAX_LINE_CHARACTERS), opened.read(0)), start=1):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise InputError(f"line {number} is over {len(line):,} characters. Put one {unit} on a line.")
+        yield number, line
+
+
 def shortest(values: Floats) -> list[Any]:
     """Numbers that print briefly, and read back as exactly these float32 values."""
     return list(values.astype(str).astype(np.float64).tolist())
@@ -48,11 +56,7 @@ def _opener(file: Path) -> Any:
 
 def _numbered_lines(file: Path, unit: str) -> Iterator[tuple[int, str]]:
     with reading(file), _opener(file)(file, "rt", encoding="utf-8-sig", errors="surrogateescape") as opened:
-        for number, text in enumerate(iter(lambda: opened.readline(MAX_LINE_CHARACTERS), ""), start=1):
-            if len(text) == MAX_LINE_CHARACTERS:
-                raise InputError(f"line {number} is over {len(text):,} characters. Put one {unit} on a line.")
-            if not text.isspace():
-                yield number, text
+        yield from ((number, text) for number, text in bounded_lines(opened, unit) if not text.isspace())
 
 
 def _decode(decoder: msgspec.json.Decoder[Record], text: str, unit: str, see_format: str) -> Record:
@@ -60,7 +64,13 @@ def _decode(decoder: msgspec.json.Decoder[Record], text: str, unit: str, see_for
         return decoder.decode(text)
     except UnicodeEncodeError:  # the bytes were let through, so that their line is known
         raise InputError("is not UTF-8 text. Save the file as UTF-8.") from None
+    except RecursionError:
+        raise InputError(f"is nested hundreds deep. {see_format}") from None
     except msgspec.ValidationError as error:
+        if text.lstrip().startswith("["):
+            raise InputError(
+                f"begins a JSON array. Put each {unit} on a line of its own, with no [ ] around."
+            ) from None
         cause, _, where = str(error).replace("`", "'").partition(" - at '$.")
         cause = cause.replace("Object missing required field", "lacks")
         raise InputError(f"{where[:-1]}{': ' if where else ''}{cause}. {see_format}") from None

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import yaml
-
+from horl_hpc.config.yaml_files import read_layer
 from horl_hpc.data.dataset import reading, require
+from horl_hpc.data.line_files import bounded_lines
 from horl_hpc.errors import InputError
 from horl_hpc.storage.files import atomic
 
@@ -27,11 +27,10 @@ class Description:
 
     @classmethod
     def read(cls, file: Path) -> Self:
+        entries = read_layer(file).values
         with reading(file):
-            try:
-                entries = dict(yaml.safe_load(file.read_text(encoding="utf-8-sig")))
-            except yaml.YAMLError as error:
-                raise ValueError(" ".join(str(error).split())) from None
+            if not isinstance(entries.get("videos", False), bool):
+                raise InputError(f"videos is {entries['videos']!r:.80}. Write true or false.")
             parts = {part: file.parent / entries[part] for part in PARTS if entries.get(part)}
             for part, path in parts.items():
                 if not Path(os.path.normpath(path.absolute())).is_relative_to(os.path.normpath(file.absolute().parent)):
@@ -55,7 +54,7 @@ class Row:
 def read_rows(file: Path) -> Iterator[Row]:
     offset = 0
     with reading(file), file.open("rb") as opened:
-        for number, line in enumerate(opened, start=1):
+        for number, line in bounded_lines(opened, "row"):
             if not line.isspace():
                 key, tab, rest = line.partition(b"\t")
                 if not tab:

@@ -14,6 +14,7 @@ from horl_hpc.evaluation.video_relations import score_video, summarise
 from horl_hpc.progress import log
 from horl_hpc.storage.runs import Run
 from horl_hpc.structures.intervals import Interval, LinkedVideo, Linking
+from horl_hpc.structures.vocabulary import folded
 
 FORMATS = ("vidvrd", "vidor")
 
@@ -67,15 +68,16 @@ def _checked_videos(file: Path, annotated: dict[str, tuple[LinkedVideo, int]]) -
         videos = ((str(file), video) for video in read_challenge_results(file))
     else:
         videos = ((f"{file}, line {number}", video) for number, video in read_intervals(file))
-    true_names, names = {name for video, _ in annotated.values() for name in _names(video)}, set()
+    spellings = {folded(name): name for video, _ in annotated.values() for name in _names(video)}
+    names: set[str] = set()
     for place, video in videos:
         with reading(place):
             if video.name not in annotated:
                 raise InputError(f"{video.name!r} is not a test video. {suggest(video.name, annotated)}")
             _check_fit(video, *annotated[video.name])
         names |= _names(video)
-        yield video
-    if foreign := sorted(names - true_names):
+        yield _respelt(video, {name: spellings.get(folded(name), name) for name in names})
+    if foreign := sorted(name for name in names if folded(name) not in spellings):
         log.warning("%s: no test video has these names, so they count as wrong: %s.", file, abridge(foreign))
 
 
@@ -92,6 +94,14 @@ def _check_fit(video: LinkedVideo, truth: LinkedVideo, frame_count: int) -> None
 
 def _names(video: LinkedVideo) -> set[str]:
     return {track.label for track in video.tracks.values()} | {interval.predicate for interval in video.intervals}
+
+
+def _respelt(video: LinkedVideo, spellings: dict[str, str]) -> LinkedVideo:
+    return replace(
+        video,
+        tracks={number: replace(track, label=spellings[track.label]) for number, track in video.tracks.items()},
+        intervals=[replace(interval, predicate=spellings[interval.predicate]) for interval in video.intervals],
+    )
 
 
 def _joined(video: LinkedVideo) -> LinkedVideo:

@@ -1,11 +1,18 @@
 """The names of a data set's object classes and predicates."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
 from horl_hpc.errors import InputError, suggest
+
+
+def folded(name: str) -> str:
+    """Equal for spellings that differ in letter case, surrounding spaces or how Unicode encodes a letter."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -23,14 +30,19 @@ class Vocabulary:
         for kind, names in (("object class", self.objects), ("predicate", self.predicates)):
             if not names:
                 raise InputError(f"there is no {kind}. List at least one.")
-            if len(set(names)) < len(names):
-                repeated = next(name for name in names if names.count(name) > 1)
+            looks = Counter(unicodedata.normalize("NFC", name).strip() for name in names)
+            if "" in looks:
+                raise InputError(f"one {kind} has no name. Name or remove it.")
+            for repeated in (name for name, count in looks.items() if count > 1):
                 raise InputError(f"the {kind} {repeated!r} is listed twice. Remove one.")
+        # These take the lists' spelling, so that they can be compared as text.
         if self.subject is not None:
-            self.label(self.subject)
-        for members in self.predicate_groups.values():
-            for name in members:
-                self.predicate(name)
+            object.__setattr__(self, "subject", self.objects[self.label(self.subject)])
+        groups = {
+            group: tuple(self.predicates[position] for position in self.predicates_named(members))
+            for group, members in self.predicate_groups.items()
+        }
+        object.__setattr__(self, "predicate_groups", groups)
 
     @property
     def subject_label(self) -> int | None:
@@ -56,14 +68,14 @@ class Vocabulary:
 
 
 class _Positions(dict[str, int]):
-    """Finds a name in any letter case, unless that makes it ambiguous."""
+    """Finds a name in any spelling that folds alike, unless that makes it ambiguous."""
 
     def __init__(self, kind: str, names: Iterable[str]) -> None:
         self.kind, self.names = kind, list(names)
         super().__init__((name, position) for position, name in enumerate(self.names))
 
     def __missing__(self, name: str) -> int:
-        alike = [known for known in self.names if known.casefold() == name.strip().casefold()]
+        alike = [known for known in self.names if folded(known) == folded(name)]
         if len(alike) != 1:
             raise InputError(f"unknown {self.kind} {name!r}. {suggest(name, alike or self.names)}")
         return self.setdefault(name, self[alike[0]])

@@ -6,6 +6,7 @@ from horl_hpc.cluster.slurm import Submission
 from horl_hpc.config.names import STAGES
 from horl_hpc.config.site import load_site
 from horl_hpc.config.yaml_files import parse_override
+from horl_hpc.errors import InputError
 
 CENTRES = ["marenostrum5", "jean_zay", "leonardo", "lumi", "juwels"]
 
@@ -56,3 +57,18 @@ def test_a_centres_profile_fits_its_nodes_and_asks_for_no_memory(site):
         found = flags(stage, site=site)
         assert int(found["ntasks-per-node"]) * int(found["cpus-per-task"]) <= cores
         assert not [name for name in found if name.startswith("mem") or name == "wckey"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("env: {CUDA: 12.10}", "site.env.CUDA is 12.1, but should be in quotes"),
+        ("env: {QUIET: true}", "should be a valid string. Put it in quotes"),
+        ("max_jobs: '40'", "should be a valid integer. Remove the quotes"),
+        ("max_jobs:", "site.max_jobs is empty"),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_explained(tmp_path, text, message):
+    (tmp_path / "site.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_site(str(tmp_path / "site.yaml"))

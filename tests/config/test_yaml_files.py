@@ -58,6 +58,12 @@ def test_a_file_of_comments_is_empty(tmp_path):
         ),
         pytest.param("a: &a [*a]\n", ", line 1: settings may hold", id="alias circle"),
         pytest.param("a: " + "[" * 600, ": is nested more than 20 deep", id="deep"),
+        pytest.param(" \n", ": is empty", id="empty"),
+        pytest.param("```yaml\na: 1\n```\n", ", line 1: a code fence", id="fence"),
+        pytest.param("# \xa0\na: '\xa0'\n\xa0\xa0b: 1\n", ", line 3: has a no-break space", id="no-break space"),
+        pytest.param("a: !!bool x\n", ", line 1: 'x' does not fit its tag", id="tag"),
+        pytest.param(f"a: &a {'x' * 100_000}\nb: [{'*a,' * 10}]", ", line 1: .* 1,000,000 characters", id="long alias"),
+        pytest.param(f"a: [{'1,' * 41_000}\n}}", ", line 1: settings may hold", id="refused before its end"),
         pytest.param("#" * 1_000_001, ": is over 1,000,000 bytes", id="huge"),
     ],
 )
@@ -73,7 +79,7 @@ def test_other_text_in_an_override_is_taken_as_it_stands(value):
     assert layer.places["data", "root"] == f"argument 'data.root={value}'"
 
 
-@pytest.mark.parametrize("text", ["lr", "=1", "a..b=1", "a=[1", "a={b: 1, b: 2}"])
+@pytest.mark.parametrize("text", ["lr", "=1", "a..b=1", "a=[1", "a={b: 1, b: 2}", "a." * 20 + "b=1"])
 def test_a_bad_override_is_quoted(text):
     with pytest.raises(InputError) as raised:
         parse_override(text)

@@ -62,7 +62,7 @@ def test_other_ways_to_save_a_file_read_the_same(tmp_path, text):
         (json.dumps(line("a", 2)).replace("[20, ", "[-Infinity, "), "a number is not finite"),
         (json.dumps(line("a", 2)).replace("[20, ", '["nan", '), r"objects\[1\]\.box\[0\]"),
         (json.dumps(line("a", 2)).replace('"object": 1', '"object": 1e30'), ".*object"),
-        ("[1, 2]", "Expected 'object'"),
+        ("12", "Expected 'object'"),
         (json.dumps(line("a", 2)).replace("[20, ", "["), r"objects\[1\]\.box"),
         (json.dumps(line("a", 2)).replace('"object": 1', '"object": 2'), "a relation joins objects 0 and 2"),
         (json.dumps(line("a", 2)).replace('"object": 1', '"object": -1'), "a relation joins objects 0 and -1"),

@@ -50,3 +50,10 @@ def test_the_shipped_mapping_fits_the_real_names():
     classes, predicates = read_label_mapping(mapping_file(Settings()), ours, theirs)
     assert [label for label in classes if theirs.objects[label] == "person"] == [classes[ours.subject_label]]
     assert theirs.predicate("sitting on") in predicates[ours.predicate("beneath")]
+
+
+def test_one_name_in_two_spellings_and_a_missing_section_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"line 8: .*'Near' is 'near', which has an entry already"):
+        read(tmp_path, MAPPING + "  Near: [left]\n")
+    with pytest.raises(InputError, match=r"mapping\.yaml: predicates has no entry for holding"):
+        read(tmp_path, MAPPING.splitlines()[0])

@@ -38,6 +38,12 @@ def test_agrees_with_counting_voxels(tmp_path, seed):
     assert measures(write_case(tmp_path, *case), tmp_path) == pytest.approx(plain_measures(*case))
 
 
+def test_names_match_in_any_letter_case(tmp_path):
+    file = write_case(tmp_path, *made_up(0))
+    file.write_text(file.read_text().replace("dog", "Dog").replace("chase", "CHASE "))
+    assert measures(file, tmp_path) == pytest.approx(AUTHORS[0], abs=1e-6)
+
+
 def test_missing_videos_and_foreign_names_are_pointed_out(tmp_path):
     write_case(tmp_path, *made_up(0))
     (file := tmp_path / "a.jsonl").write_text(json.dumps(LINE | {"intervals": [INTERVAL | {"predicate": "hunt"}]}))

@@ -115,7 +115,7 @@ def _vocabulary(file: Path, labels: list[Row]) -> Vocabulary:
     """A plain list of classes has no predicates, so then those that occur are sorted."""
     with reading(file):
         text = file.read_text(encoding="utf-8-sig")
-        if text.lstrip().startswith("{"):
+        if file.suffix.lower() == ".json" or text.lstrip().startswith("{"):
             return vocabulary_of(json.loads(text))
     predicates = set()
     for row in labels:

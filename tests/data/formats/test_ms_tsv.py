@@ -99,13 +99,29 @@ def test_keys_can_name_the_frames_of_videos(root):
         ("train.yaml", "train.hw", "other.hw", r"other\.hw\.tsv: does not exist"),
         ("train.yaml", "train.hw", "../train.hw", r"train\.yaml: hw lies outside"),
         ("train.yaml", "train.hw", "/train.hw", r"train\.yaml: hw lies outside"),
-        ("train.yaml", "img: ", "img: [", r"train\.yaml: is malformed"),
+        ("train.yaml", "img: ", "img: [", r"train\.yaml, line \d: .*Correct the YAML"),
+        ("train.yaml", "img: ", "hw: other.tsv\nimg: ", r"train\.yaml, line \d: the key 'hw' is given twice"),
+        ("train.yaml", "img: ", "videos: 'true'\nimg: ", r"train\.yaml: videos is 'true'\. Write true or false"),
+        ("train.labelmap.tsv", "Dog\nCat", '{"label_to_idx": {"Dog": 1.5}}', "gives 'Dog' the number 1.5"),
         ("train.yaml", "img: ", "videos: true\nimg: ", r"line 1: key '000000522418' is not VIDEO/FRAME"),
     ],
 )
 def test_bad_input_is_named(root, file, old, new, message):
     (root / file).write_text((root / file).read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
+        read(root)
+
+
+def test_a_json_label_map_is_never_taken_for_a_list_of_classes(root):
+    (root / "map.json").write_text('// by hand\n{"label_to_idx": {"Dog": 1}}')
+    (root / "train.yaml").write_text((root / "train.yaml").read_text().replace("train.labelmap.tsv", "map.json"))
+    with pytest.raises(InputError, match=r"map\.json: is malformed"):
+        read(root)
+
+
+def test_a_row_has_a_limit(root, monkeypatch):
+    monkeypatch.setattr("horl_hpc.data.line_files.MAX_LINE_CHARACTERS", 100)
+    with pytest.raises(InputError, match=r"label\.tsv: line 1 is over 100 characters"):
         read(root)
 
 
