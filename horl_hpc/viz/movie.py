@@ -13,6 +13,7 @@ from horl_hpc.storage.files import atomic
 
 TICKS_PER_SECOND = 60_000
 ENCODING = {"preset": "superfast", "crf": "23"}
+BT_601 = 6  # the matrix that frames are converted with; unless told, players guess another for large ones
 
 
 @contextmanager
@@ -22,6 +23,7 @@ def writing_movie(file: Path, size: tuple[int, int], rate: float) -> Iterator[Ca
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), ENCODING)
         stream.width, stream.height = size
         stream.codec_context.time_base = Fraction(1, TICKS_PER_SECOND)
+        stream.codec_context.colorspace = BT_601
         latest = -1
 
         def add(picture: Image.Image, time: float) -> None:
