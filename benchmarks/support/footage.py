@@ -11,12 +11,12 @@ from benchmarks.support.scenes import HEIGHT, WIDTH
 SHAKE = 12  # pixels by which the camera strays
 
 
-def write_video(file: Path, frame_count: int, rng: np.random.Generator) -> None:
+def write_video(file: Path, frame_count: int, rng: np.random.Generator, rate: int = 30) -> None:
     """A hand-held view of a textured room, with sensor noise and a figure that walks through it."""
     room, figure = _texture(HEIGHT + 2 * SHAKE, WIDTH + 2 * SHAKE, rng), _texture(200, 90, rng)
     grain = rng.normal(0, 1.5, (2 * HEIGHT, WIDTH, 1)).round().astype(np.int16)
     with av.open(file, "w") as container:
-        stream = container.add_stream("libx264", rate=30, options={"preset": "veryfast", "crf": "20"})
+        stream = container.add_stream("libx264", rate=rate, options={"preset": "veryfast", "crf": "20"})
         stream.width, stream.height = WIDTH, HEIGHT
         for number in range(frame_count):
             top, left, walked = ((1 + np.sin(number / np.array([23, 31, 67]))) * [SHAKE, SHAKE, 190]).astype(int)

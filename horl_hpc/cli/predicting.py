@@ -24,9 +24,13 @@ def model(name: str, to: Path, out: Path) -> None:
     from horl_hpc.predicting.exporting import export_model
     from horl_hpc.storage.runs import find_run
 
-    exported = export_model(find_run(out, name), to)
+    run = find_run(out, name)
+    exported = export_model(run, to)
     use = "" if exported.detector else " It has no detector, so it serves for fine-tuning and cannot predict."
     click.echo(f"Wrote the model of {exported.run} to {to}.{use}")
+    for stage, file in run.own_files.items():
+        if stage in exported.own_files:
+            click.echo(f"It holds no code. Keep {file}, and give it to `horl predict` as --model-file.")
 
 
 def _numbers(text: str) -> tuple[int, ...]:

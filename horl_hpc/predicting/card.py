@@ -1,5 +1,6 @@
 """The README of an exported model, in the form that Hugging Face shows."""
 
+import shlex
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
@@ -10,7 +11,6 @@ from horl_hpc.reporting.text import _escaped as escaped
 from horl_hpc.structures.vocabulary import Vocabulary
 
 FRONT_MATTER = "---\nlibrary_name: horl-hpc\ntags: [scene-graph-generation, video]\n---"
-USE = "```sh\nhorl predict THIS_FOLDER clip.mp4 --to graphs\n```"
 
 
 def model_card(model: Description, vocabulary: Vocabulary) -> str:
@@ -20,7 +20,7 @@ def model_card(model: Description, vocabulary: Vocabulary) -> str:
         f"# {escaped(model.run)}",
         f"A scene-graph model, trained on `{model.data_format}` data by horl {version}.",
         *["**It comes from a `--debug` run of a few steps, so its predictions mean nothing.**"] * model.debug,
-        USE if model.detector else "It has no detector, so it serves for fine-tuning, and `horl predict` refuses it.",
+        _use(model),
         _table(["Part", "Is"], list(_parts(model))),
         "## Scores",
         *(list(_scores(model.scores)) or ["None were measured, as the run stopped before `evaluate`."]),
@@ -31,6 +31,16 @@ def model_card(model: Description, vocabulary: Vocabulary) -> str:
     if vocabulary.subject:
         blocks.append(f"Every relation runs from a {escaped(vocabulary.subject)} to an object of another class.")
     return "\n\n".join(blocks) + "\n"
+
+
+def _use(model: Description) -> str:
+    if not model.detector:
+        return "It has no detector, so it serves for fine-tuning, and `horl predict` refuses it."
+    files = [getattr(model, section)["model"] for section in model.own_files]
+    command = shlex.join(
+        ["horl", "predict", "FOLDER", "clip.mp4", "--to=graphs", *(f"--model-file={f}" for f in files)]
+    )
+    return f"```sh\n{command}\n```" + "\n\nThis folder holds no code: ask its author for that file." * bool(files)
 
 
 def _parts(model: Description) -> Iterator[list[str]]:

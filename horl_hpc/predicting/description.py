@@ -6,7 +6,7 @@ from typing import Any
 from horl_hpc.config.base import Count, Positive, Settings, Whole
 from horl_hpc.config.experiment import DetectorSettings, ExtractSettings, Precision
 from horl_hpc.config.layers import validated
-from horl_hpc.config.yaml_files import Layer
+from horl_hpc.config.yaml_files import KeyPath, Layer
 from horl_hpc.storage.exported import MODEL
 from horl_hpc.storage.files import read_record
 
@@ -31,6 +31,7 @@ class Description(Settings):
     relations: dict[str, Any]  # this and `temporal` are checked by the model that they name
     extract: ExtractSettings
     temporal: dict[str, Any] | None
+    own_files: dict[str, str]  # by section, the digest of the text of each model that is a user's own
     choices: dict[str, dict[str, Any]]  # for SGDet, as the temporal stage made them
     feature_width: Whole
     sampling: Spacing
@@ -38,9 +39,6 @@ class Description(Settings):
 
 
 def read_description(folder: Path) -> Description:
-    return validated(Description, read_record(folder / MODEL), written_in(folder, *Description.model_fields))
-
-
-def written_in(folder: Path, *keys: str) -> list[Layer]:
-    """For messages about these keys to name the file."""
-    return [Layer({}, {(key,): str(folder / MODEL) for key in keys})]
+    record = read_record(folder / MODEL) or {}
+    places: dict[KeyPath, str] = {(key,): str(folder / MODEL) for key in (*Description.model_fields, *record)}
+    return validated(Description, record, [Layer({}, places)])

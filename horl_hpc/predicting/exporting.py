@@ -10,11 +10,11 @@ from horl_hpc.config.names import HELD_OUT_SPLITS
 from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.errors import InputError
 from horl_hpc.pipeline import results
-from horl_hpc.pipeline.experiments import build_experiment
+from horl_hpc.pipeline.experiments import model_settings
 from horl_hpc.pipeline.frame_models import side_files
 from horl_hpc.predicting.card import model_card
 from horl_hpc.predicting.description import Description, Spacing
-from horl_hpc.predicting.sections import without_paths
+from horl_hpc.predicting.sections import text_digest, without_paths
 from horl_hpc.storage import exported
 from horl_hpc.storage.files import atomic, read_record, write_record
 from horl_hpc.storage.runs import Run
@@ -37,7 +37,7 @@ def export_model(run: Run, to: Path) -> Description:
     config = without_paths(run.config)
     description = Description(
         run=run.name,
-        code=run.code,
+        code={key: text for key, text in run.code.items() if key not in run.own_files},
         data_format=config["data"]["format"],
         debug=config["debug"],
         precision=config["precision"],
@@ -45,12 +45,13 @@ def export_model(run: Run, to: Path) -> Description:
         relations=config["relations"],
         extract=config["extract"],
         temporal=config["temporal"] if choice else None,
+        own_files={stage: text_digest(file) for stage, file in run.own_files.items() if stage in folders},
         choices={"sgdet": choice} if choice else {},
         feature_width=temporal.get("feature_width", 0),
         sampling=_spacing(run),
         scores=[row for split in HELD_OUT_SPLITS for row in results.rows(run, split)],
     )
-    records = side_files(build_experiment(run.config).relations)
+    records = [] if "relations" in run.own_files else side_files(model_settings("relations", run.config["relations"]))
     weights = (exported.DETECTOR_WEIGHTS, exported.TEMPORAL_WEIGHTS)  # another model's must not stay beside these
     for name in (exported.MODEL, exported.CARD, *files, *records, *weights):
         if (to / name).exists():

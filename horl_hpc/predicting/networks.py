@@ -47,13 +47,13 @@ class Networks:
         self._detector = FasterRCNN.build(about.detector, len(vocabulary.objects))
         self._load(self._detector, folder / exported.DETECTOR_WEIGHTS)
         prior = torch.zeros(len(vocabulary.objects), len(vocabulary.objects), len(vocabulary.predicates))
-        relations = settings_of(folder, "relations", about.relations, model_files)
+        relations = settings_of(folder, about, "relations", model_files)
         self._frame_model = build_frame_model(relations, vocabulary, prior, self._detector, folder)
         self._load(self._frame_model, folder / exported.RELATIONS_WEIGHTS)
         self._backbone = share_backbone(self._detector, self._frame_model)
         self._refiner = None
         if about.temporal is not None:
-            settings = settings_of(folder, "temporal", about.temporal, model_files)
+            settings = settings_of(folder, about, "temporal", model_files)
             temporal = build_temporal_model(settings, vocabulary, about.feature_width)
             self._load(temporal, folder / exported.TEMPORAL_WEIGHTS)
             self._refiner = Refiner(temporal, settings, vocabulary, about.extract.max_pairs)

@@ -1,19 +1,19 @@
 """A model's settings on their way into an export, and out of it."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from horl_hpc.config.layers import validated
 from horl_hpc.errors import InputError
 from horl_hpc.models.detector.start_weights import NAMED_SOURCES
+from horl_hpc.pipeline.experiments import model_settings
+from horl_hpc.pipeline.own_files import source_of
 from horl_hpc.pipeline.refining import Choice
-from horl_hpc.pipeline.registry import CHOICES
-from horl_hpc.predicting.description import written_in
+from horl_hpc.predicting.description import Description
 from horl_hpc.storage.exported import MODEL
+from horl_hpc.storage.fingerprints import digest
 
 
 def without_paths(value: Any, key: str = "") -> Any:
@@ -28,11 +28,23 @@ def without_paths(value: Any, key: str = "") -> Any:
     return Path(value).name if start_file or Path(value).is_absolute() else value
 
 
-def settings_of(folder: Path, section: str, values: dict[str, Any], model_files: Sequence[Path]) -> Any:
-    name, modules = str(values.get("model")), CHOICES[section][1]
-    if name not in modules:
-        raise InputError(f"{folder / MODEL}: {section}.model {name!r} is unknown. If a later horl wrote it, upgrade.")
-    return validated(import_module(modules[name]).Settings, values, written_in(folder, section), (section,))
+def text_digest(file: Path) -> str:
+    return digest(source_of(file))
+
+
+def settings_of(folder: Path, about: Description, section: str, model_files: Sequence[Path]) -> Any:
+    """A user's own model is run only from one of `model_files`, and only if that is the text which was trained."""
+    values, file = getattr(about, section), None
+    if wanted := about.own_files.get(section):
+        file = next((given for given in model_files if text_digest(given) == wanted), None)
+        if file is None:
+            names = ", ".join(map(str, model_files))
+            raise InputError(
+                f"{folder / MODEL}: {section}.model is {values.get('model')!r}, code that an export does not hold"
+                + (f", and its text differs from that of {names}. " if names else ". ")
+                + "If you trust that file, give it as --model-file, just as it was when the model was trained."
+            )
+    return model_settings(section, values, file, str(folder / MODEL))
 
 
 def choice_of(folder: Path, stored: dict[str, Any]) -> Choice:

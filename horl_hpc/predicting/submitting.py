@@ -30,6 +30,10 @@ def submit(request: Request, site: Site, array: int | None) -> list[str]:
         refuse_if_queued(output)
         request.leave_out(errors)
         snapshot, missing = code.save_snapshot(output.logs), request.missing
+        copies = [snapshot / code.place_in_snapshot(file, file.name) for file in request.model_files]
+        for file, copy in zip(request.model_files, copies, strict=True):
+            code.save_own(file, copy)
+        request = replace(request, model_files=copies)
         count = min(array or resources.array, len(missing), queue.largest_array(), site.max_jobs - 1)
 
         def send(purpose: str, payloads: Sequence[Payload], asked: Resources, after: Sequence[str]) -> list[str]:

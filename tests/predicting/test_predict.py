@@ -116,6 +116,18 @@ def test_a_coupled_backbone_runs_once_for_both_models(root, run, clip, tmp_path,
     assert len(passes) == 3
 
 
+def test_own_models_run_only_from_files_that_are_given_and_unchanged(root, run, clip, tmp_path):
+    frame, temporal = (shutil.copy(ROOT / "examples" / f"{kind}_model.py", root) for kind in ("frame", "temporal"))
+    own = train(run.out, root, f"relations.model={frame}", f"temporal.model={temporal}", until="temporal")
+    assert_predicts_as_evaluated(own, root, tmp_path, "--model-file", temporal, "--model-file", frame)
+    model, edited = tmp_path / "moved", tmp_path / "moved" / "frame_model.py"
+    assert not list(model.glob("*.py"))
+    edited.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    for given in ([], ["--model-file", edited]):
+        assert "give it as --model-file" in horl("predict", model, clip, *given, "--to", tmp_path / "to", expect=2)
+    assert not (tmp_path / "ran").exists()
+
+
 def test_the_export_tells_its_sampling_and_its_measured_scores(run, model):
     described = json.loads((model / "model.json").read_text())
     sampling = {"frames": 3, "seconds": 0.1, "longest_clip": 5, "first_frame": 0, "deinterlace": False}

@@ -1,0 +1,47 @@
+"""An exported model with random weights, which costs as much to run as a trained one."""
+
+from pathlib import Path
+
+import torch
+
+from benchmarks.support.scenes import CLASSES, PREDICATES, VOCABULARY
+from horl_hpc.config.experiment import Experiment
+from horl_hpc.data.json_lines import write_vocabulary
+from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.pipeline.frame_models import build_frame_model
+from horl_hpc.pipeline.refining import build_temporal_model
+from horl_hpc.predicting.description import Description, Spacing
+from horl_hpc.storage import exported
+from horl_hpc.storage.files import write_record
+from horl_hpc.storage.weights import save_weights
+
+CLASSES_SEEN = 5  # the person among them; they score alike, so that every frame is full of boxes and pairs
+
+
+def export_untrained(experiment: Experiment, to: Path, stride: int) -> Path:
+    torch.manual_seed(0)
+    detector, prior = FasterRCNN.build(experiment.detector, CLASSES), torch.zeros(CLASSES, CLASSES, PREDICATES)
+    classifier = detector.roi_heads.box_predictor.cls_score.requires_grad_(False)
+    classifier.weight[1:], classifier.bias[:] = classifier.weight[1].clone(), -20
+    classifier.bias[: 1 + CLASSES_SEEN] = 0
+    models = {
+        exported.DETECTOR_WEIGHTS: detector,
+        exported.RELATIONS_WEIGHTS: build_frame_model(experiment.relations, VOCABULARY, prior, detector, to),
+        exported.TEMPORAL_WEIGHTS: build_temporal_model(experiment.temporal, VOCABULARY, 0),
+    }
+    for name, model in models.items():
+        save_weights(to / name, model.state_dict())
+    write_vocabulary(to / exported.VOCABULARY, VOCABULARY)
+    description = Description(
+        **experiment.model_dump(include={"debug", "precision", "detector", "relations", "extract", "temporal"}),
+        run="untrained",
+        code={},
+        data_format="jsonl",
+        own_files={},
+        choices={"sgdet": {"borrow": True, "blend": 0.5}},
+        feature_width=0,
+        sampling=Spacing(frames=stride, seconds=None, longest_clip=1, first_frame=0, deinterlace=False),
+        scores=[],
+    )
+    write_record(to / exported.MODEL, description.model_dump(mode="json"))
+    return to
