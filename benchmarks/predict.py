@@ -49,7 +49,7 @@ def measure(setup: Setup) -> Record:
     require_agreement(np.array_equal(ours.frames, plain.frames), "they sample other frames")
     require_agreement(np.isclose(*best, rtol=0.1 if setup.on_gpu else 1e-3), f"the best triplets score {best}")
 
-    speed = rates(sides, frames, 1, device_clock(setup), warm_up=False)
+    speed = rates(sides, frames, setup.pick(tiny=1, cpu=2), device_clock(setup), warm_up=False)
     more = {
         "graphs_alone": _share_outside(predictor, sides["ours"], frames, setup),
         "with_pictures_and_mp4": _share_outside(predictor, run, frames, setup),

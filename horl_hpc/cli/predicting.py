@@ -53,7 +53,7 @@ def _numbers(text: str) -> tuple[int, ...]:
 @click.option("--pictures", type=click.IntRange(0), help="The most to draw of each input.  [default: 12]")
 @click.option("--video/--no-video", default=None, help="Write an annotated mp4 of each clip, as by default.")
 @click.option("--draw-above", type=float, help="The lowest score of a triplet that is drawn.  [default: 0.1]")
-@click.option("--batch-size", type=click.IntRange(1), help="Frames at a time.  [default: 8]")
+@click.option("--batch-size", type=click.IntRange(1), help="Frames at a time. By default, as suits the device.")
 @click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False), help="Overrides the site's."
 )

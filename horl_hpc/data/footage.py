@@ -33,6 +33,7 @@ class Shot:
 
 @dataclass(frozen=True)
 class Header:
+    length: int  # in frames; only a guess for a video file
     rate: float | None = None  # frames a second, of a video file
     thinned: bool = False  # frames were chosen already: an image, or a folder that is not numbered without gaps
 
@@ -57,12 +58,12 @@ class Footage:
         if self.is_video:
             with open_video(self.path) as stream:
                 _check_size(self.path, stream.width, stream.height)
-                return Header(rate=_rate(stream))
+                return Header(max(round(_promised_end(stream) * _rate(stream)), 1), _rate(stream))
         files = self._files()
         first = next(iter(files.values()))
         _check_size(first, *ImageFile(str(first)).size())
         without_gaps = _numbers(list(files.values())) == list(range(min(files), min(files) + len(files)))
-        return Header(thinned=not without_gaps)
+        return Header(len(files), thinned=not without_gaps)
 
     def shots(self) -> Generator[Shot, None, None]:
         if self.is_video:

@@ -1,10 +1,12 @@
 """Goes through an input a second time, and draws its graphs as pictures and as a video."""
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 
@@ -37,6 +39,7 @@ class Artist:
     vocabulary: Vocabulary
     data_format: str
     options: Options
+    stop: Event
 
     def draw(self, footage: Footage, clip: Graphs, end: int, pictures: Path, movie: Path) -> None:
         """`end` is the number of the first frame to leave out."""
@@ -52,6 +55,8 @@ class Artist:
             rate = header.rate or (SLIDES_PER_SECOND if header.thinned else USUAL_RATE)
             add = stack.enter_context(writing_movie(movie, overlay.size, rate)) if films else None
             for position, shot in enumerate(stack.enter_context(closing(footage.shots()))):
+                if self.stop.is_set():
+                    raise CancelledError
                 if add or shot.number in stills:
                     picture = overlay.draw(shot.image(), _caption(footage, shot), *_at(shot.number, clip, view))
                     if add:

@@ -50,6 +50,12 @@ def find_inputs(given: Sequence[str | Path], options: Options, trained: Spacing,
                 )
             name, numbers = listed[bare_name(name)]
         inputs.append(Input(Footage(name, path, trained.first_frame, deinterlace), numbers))
+    firsts: dict[str, Input] = {}
+    for each in inputs:
+        if (first := firsts.setdefault(each.name, each)) is not each:
+            raise InputError(
+                f"{each.footage.path}: would be called {each.name}, like {first.footage.path}. Rename one."
+            )
     return inputs
 
 

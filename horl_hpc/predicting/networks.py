@@ -31,6 +31,8 @@ from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Ints
 
 TASK: Task = "sgdet"
+LARGEST_BATCH = 16
+CPU_BATCH_PIXELS = 400_000  # as the backbone sees them; a CPU is slower on more at a time
 
 
 class Networks:
@@ -39,11 +41,13 @@ class Networks:
         if about.detector is None:
             raise InputError(
                 f"{folder}: has no detector, as {about.run} trained none, so it cannot find objects in pixels. "
-                "It serves for fine-tuning alone. To predict, export a run on a data set with videos or frames."
+                "It serves for fine-tuning alone. To predict, export a run that trains one on videos or frames."
             )
         self.vocabulary = vocabulary = read_vocabulary(folder / exported.VOCABULARY)
         self.world = world.alone().at(about.precision)
         self.window = max(SHORTEST_WINDOW, about.sampling.longest_clip)
+        on_cpu = CPU_BATCH_PIXELS // (about.detector.short_side * about.detector.long_side)
+        self.batch_size = max(min(on_cpu, LARGEST_BATCH), 1) if world.device.type == "cpu" else LARGEST_BATCH
         self._detector = FasterRCNN.build(about.detector, len(vocabulary.objects))
         self._load(self._detector, folder / exported.DETECTOR_WEIGHTS)
         prior = torch.zeros(len(vocabulary.objects), len(vocabulary.objects), len(vocabulary.predicates))

@@ -19,7 +19,7 @@ class Options(Settings):
     pictures: Whole = 12  # for each input
     video: bool = True
     draw_above: Fraction = 0.1
-    batch_size: Count = 8
+    batch_size: Count | None = None  # None: as suits the device
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:

@@ -39,6 +39,14 @@ class Sampler:
         self.footage, self.header, self.sampling = footage, header, sampling
         self.end: int | None = None
 
+    @property
+    def expected(self) -> int:
+        """About how many frames it will give."""
+        if self.sampling.numbers is not None:
+            return len(self.sampling.numbers)
+        step = (self.sampling.seconds or 0) * (self.header.rate or 0)
+        return math.ceil(self.header.length / max(step, self.sampling.every))
+
     def __iter__(self) -> Iterator[Shot]:
         with closing(self.footage.shots()) as shots:
             if self.sampling.numbers is None:

@@ -15,6 +15,8 @@ from horl_hpc.predicting.inputs import Input
 from horl_hpc.predicting.networks import Networks
 from horl_hpc.predicting.options import Options
 from horl_hpc.predicting.windows import Scored, refine_in_windows
+from horl_hpc.progress import Advance
+from horl_hpc.reporting.text import printable
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.vocabulary import Vocabulary
 
@@ -42,11 +44,14 @@ class Stream:
                 yield {"video": line["video"], "frame": line["frame"], "time": time and round(time, 6)} | line
 
 
-def predict_streams(networks: Networks, inputs: Sequence[Input], options: Options) -> Generator[Stream, None, None]:
+def predict_streams(
+    networks: Networks, inputs: Sequence[Input], options: Options, advance: Advance | None = None
+) -> Generator[Stream, None, None]:
     """One for each input, in order. A batch may span inputs, so that images and short clips fill it too."""
-    feed = Feed(inputs, lambda each: each.sampler(options, networks.description.sampling), options.batch_size)
+    batch_size = options.batch_size or networks.batch_size
+    feed = Feed(inputs, lambda each: each.sampler(options, networks.description.sampling), batch_size)
     with closing(feed.batches()) as batches:
-        clips = groupby(_scored_parts(networks, batches), key=lambda part: part.graphs.videos[0])
+        clips = groupby(_scored_parts(networks, batches, advance), key=lambda part: part.graphs.videos[0])
         name, parts = next(clips, (None, iter(())))
         for each in inputs:
             has_frames = each.name == name
@@ -68,6 +73,8 @@ def best_triplets(graphs: Graphs, count: int) -> Graphs:
     return graphs.with_pairs(graphs.pairs[pairs], np.where(kept[pairs], graphs.predicates[pairs], np.nan))
 
 
-def _scored_parts(networks: Networks, batches: Iterator[Decoded]) -> Iterator[Scored]:
+def _scored_parts(networks: Networks, batches: Iterator[Decoded], advance: Advance | None) -> Iterator[Scored]:
     for scored in map(networks.score, batches):
+        if advance:
+            advance(len(scored.graphs), printable(scored.graphs.videos[-1]))
         yield from (scored.between(*rows) for rows in pairwise(scored.graphs.video_offsets.tolist()))

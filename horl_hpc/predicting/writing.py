@@ -2,61 +2,74 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from threading import Event
 from typing import Any
 
 from horl_hpc.data.intervals import write_intervals
 from horl_hpc.data.line_files import write_lines
 from horl_hpc.errors import InputError
 from horl_hpc.predicting.drawing import Artist
+from horl_hpc.predicting.inputs import Input
 from horl_hpc.predicting.networks import Networks
 from horl_hpc.predicting.output import INTERVALS, PICTURES, PREDICTIONS, VIDEOS
 from horl_hpc.predicting.request import Request
 from horl_hpc.predicting.streaming import Stream, best_triplets, predict_streams
-from horl_hpc.progress import Advance, progress
+from horl_hpc.progress import progress
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.intervals import Linking, link_video
 
 
 def write_inputs(request: Request, networks: Networks, indexes: Sequence[int]) -> None:
     """One input is drawn while the models work on the next."""
-    streams = predict_streams(networks, [request.inputs[index] for index in indexes], request.options)
+    inputs, stop = [request.inputs[index] for index in indexes], Event()
     finishing: Future[None] | None = None
-    with progress("predicting", len(indexes)) as advance, closing(streams), ThreadPoolExecutor(1, "drawing") as thread:
+    with ExitStack() as stack:
+        thread = stack.enter_context(ThreadPoolExecutor(1, "drawing"))
+        stack.callback(stop.set)  # so that Ctrl-C does not wait for a long video to be drawn
+        expected = sum(_expected_frames(each, request, networks) for each in inputs)
+        advance = stack.enter_context(progress("sampled frames", expected))
+        streams = stack.enter_context(closing(predict_streams(networks, inputs, request.options, advance)))
         for index, stream in zip(indexes, streams, strict=True):
             try:
-                clip = _write_graphs(request, networks, index, stream, advance)
+                clip = _write_graphs(request, networks, index, stream)
             except InputError as error:
                 request.leave_out({index: str(error)})
-            else:
-                if finishing:
-                    finishing.result()
-                finishing = thread.submit(_finish, request, networks, index, stream, clip)
-            advance()
+                continue
+            if finishing:
+                finishing.result()
+            finishing = thread.submit(_finish, request, networks, index, stream, clip, stop)
         if finishing:
+            advance(0, "drawing")
             finishing.result()
 
 
-def _write_graphs(request: Request, networks: Networks, index: int, stream: Stream, advance: Advance) -> Graphs:
+def _expected_frames(each: Input, request: Request, networks: Networks) -> int:
+    try:
+        return each.sampler(request.options, networks.description.sampling).expected
+    except InputError:  # which is reported when the input is read
+        return 0
+
+
+def _write_graphs(request: Request, networks: Networks, index: int, stream: Stream) -> Graphs:
     """Returns as much of the clip as linking and drawing need."""
     kept: list[Graphs] = []
 
     def lines() -> Iterator[dict[str, Any]]:
         for graphs in stream.windows():
             kept.append(best_triplets(graphs, Linking().per_frame))
-            advance(0, f"{stream.input.name}, frame {graphs.frames[-1]}")
             yield from stream.lines(graphs, networks.vocabulary)
 
     write_lines(request.output.part(index, PREDICTIONS), lines())
     return Graphs.concat(kept)
 
 
-def _finish(request: Request, networks: Networks, index: int, stream: Stream, clip: Graphs) -> None:
+def _finish(request: Request, networks: Networks, index: int, stream: Stream, clip: Graphs, stop: Event) -> None:
     output, footage, reading = request.output, stream.input.footage, stream.reading
     times = [time for time in reading.times.values() if time is not None]
     linked = link_video(clip, networks.vocabulary, frame_count=reading.end, times=times or None)
     write_intervals(output.part(index, INTERVALS), [linked])
-    artist = Artist(networks.vocabulary, networks.description.data_format, request.options)
+    artist = Artist(networks.vocabulary, networks.description.data_format, request.options, stop)
     pictures, movie = output.path / PICTURES / footage.name, output.path / VIDEOS / f"{footage.name}.mp4"
     try:
         artist.draw(footage, clip, reading.end or 0, pictures, movie)

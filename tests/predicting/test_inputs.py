@@ -23,7 +23,10 @@ def names(*paths, **options):
 
 def sampled(path, trained=TRAINED, **options):
     (found,) = find_inputs([path], Options.of(options), trained, PEOPLE)
-    return [shot.number for shot in found.sampler(Options.of(options), trained)]
+    sampler = found.sampler(Options.of(options), trained)
+    numbers = [shot.number for shot in sampler]
+    assert abs(sampler.expected - len(numbers)) <= 2  # for the progress bar
+    return numbers
 
 
 def feed(paths, batch_size, on_open=lambda each: None):
@@ -39,6 +42,9 @@ def test_names_are_as_short_as_tells_them_apart(tmp_path):
     assert names(files[0], files[3], files[0]) == ["clip", "v1.2"]
     assert names(tmp_path / "a") == ["Clip.mov", "clip.mp4"]
     assert names(files[0], tmp_path / "b") == ["a/clip.mp4", "caf\\udce9", "b/clip.mp4", "v1.2"]
+    (tmp_path / "a/clip.mp4.mkv").touch()
+    with pytest.raises(InputError, match=r"would be called clip\.mp4, like"):
+        names(tmp_path / "a")
 
 
 def test_a_folder_of_frame_folders_stands_for_each(tmp_path):
