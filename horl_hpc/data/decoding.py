@@ -12,7 +12,7 @@ from av.container import InputContainer
 from PIL import Image
 
 from horl_hpc.data.interlacing import deinterlaced
-from horl_hpc.data.media import numbered_frames
+from horl_hpc.data.media import VIDEO_SUFFIXES, numbered_frames
 from horl_hpc.errors import InputError
 from horl_hpc.structures.graphs import Graphs
 
@@ -38,7 +38,8 @@ def open_video(path: Path) -> Iterator[av.VideoStream]:
             yield container.streams.video[0]
     except av.FFmpegError as error:
         raise InputError(
-            f"{path}: cannot be decoded ({error.strerror}). It is cut short, damaged or no video: get a fresh copy."
+            f"{path}: cannot be decoded ({error.strerror}). It is cut short, damaged, or none of "
+            f"{', '.join(VIDEO_SUFFIXES)}: get a fresh copy, or convert it."
         ) from None
 
 

@@ -105,7 +105,8 @@ class Footage:
                 yield Shot(number, now - start, partial(self._convert, frame))
             if start is None:
                 raise InputError(f"{self.path}: has no frame that can be decoded. Get a fresh copy of the video.")
-            if end + MISSING_FRAMES * step < (promised := _promised_end(stream)):
+            pace = max(step, (now - start) / max(number - self.first_frame, 1))  # a varying rate is guessed too high
+            if end + MISSING_FRAMES * pace < (promised := _promised_end(stream)):
                 raise InputError(
                     f"{self.path}: ends after {end:.2f} s, but its header tells of {promised:.2f} s. It is cut short: "
                     "get a fresh copy, or keep what there is with `ffmpeg -i CUT -c copy WHOLE`."

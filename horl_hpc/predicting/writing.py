@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from threading import Event
 from typing import Any
 
@@ -15,7 +15,7 @@ from horl_hpc.predicting.networks import Networks
 from horl_hpc.predicting.output import INTERVALS, PICTURES, PREDICTIONS, VIDEOS
 from horl_hpc.predicting.request import Request
 from horl_hpc.predicting.streaming import Stream, best_triplets, predict_streams
-from horl_hpc.progress import progress
+from horl_hpc.progress import Advance, progress
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.intervals import Linking, link_video
 
@@ -27,8 +27,7 @@ def write_inputs(request: Request, networks: Networks, indexes: Sequence[int]) -
     with ExitStack() as stack:
         thread = stack.enter_context(ThreadPoolExecutor(1, "drawing"))
         stack.callback(stop.set)  # so that Ctrl-C does not wait for a long video to be drawn
-        expected = sum(_expected_frames(each, request, networks) for each in inputs)
-        advance = stack.enter_context(progress("sampled frames", expected))
+        advance = stack.enter_context(_progress(sum(_expected_frames(each, request, networks) for each in inputs)))
         streams = stack.enter_context(closing(predict_streams(networks, inputs, request.options, advance)))
         for index, stream in zip(indexes, streams, strict=True):
             try:
@@ -42,6 +41,20 @@ def write_inputs(request: Request, networks: Networks, indexes: Sequence[int]) -
         if finishing:
             advance(0, "drawing")
             finishing.result()
+
+
+@contextmanager
+def _progress(expected: int) -> Iterator[Advance]:
+    """Stops at its end, as some files tell no length."""
+    left = expected
+    with progress("sampled frames", expected) as advance:
+
+        def within(count: int = 1, note: str | None = None) -> None:
+            nonlocal left
+            advance(min(count, left), note)
+            left = max(left - count, 0)
+
+        yield within
 
 
 def _expected_frames(each: Input, request: Request, networks: Networks) -> int:

@@ -86,7 +86,7 @@ class Overlay:
         pen.text((self._left, 23), self._title, INK, _font(16), "lm")
         pen.line((self._left, TOP - 10, right, TOP - 10), RULE)
         if not triplets:
-            pen.text((self._left, TOP + PILL // 2), "no triplet scores high enough to be drawn", SOFT, _font(13), "lm")
+            pen.text((self._left, TOP + PILL // 2), "no triplet to draw", SOFT, _font(13), "lm")
         middle = self._left + self._thing_width + GAP
         last = middle + self._predicate_width + GAP
         for row, triplet in enumerate(triplets):
