@@ -70,8 +70,8 @@ def _rehearse(plan: Plan) -> None:
     observer = Observer(patient=True)
     folders = to_submit(plan, observer) if plan.site.scheduler == "slurm" else plan.missing
     with tempfile.TemporaryDirectory() as scratch:
-        for folder in (folder for folder in folders if folder.stage != "detector"):  # which would download weights
-            plan.stage_in(folder, Path(scratch))
+        for folder in folders:
+            plan.stage_in(folder, Path(scratch), rehearsal=True)
     click.echo(f"{_name(plan)}{f', {len(plan.runs)} trials' if plan.sweep else ''}, on {plan.site.scheduler}:")
     for folder in plan.folders:
         fate = "reused" if folder.done else "to run" if folder in folders else "on its way"

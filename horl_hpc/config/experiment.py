@@ -68,6 +68,7 @@ class DataSettings(Settings):
 
 
 class DetectorSettings(Trainable):
+    detections: FilePath | None = None  # another detector's, as JSON Lines; then none is trained
     backbone: Annotated[Literal["resnet18", "resnet50", "resnet101", "vgg16"], AnyCase] = "resnet50"
     weights: str | None = "imagenet"
     width: Annotated[Count, Field(multiple_of=8)] = 64  # channels of the backbone's first stage

@@ -18,7 +18,7 @@ from horl_hpc.pipeline.frame_model_hooks import hooks
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.stage_folder import BEST
-from horl_hpc.storage.weights import load_weights, read_weights
+from horl_hpc.storage.weights import UNTRAINED_DETECTOR, load_weights, read_weights
 from horl_hpc.structures.batches import FrameBatch, Guesses, TaskBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Ints
@@ -45,9 +45,9 @@ def side_files(settings: RelationsSettings) -> list[str]:
 
 def frame_model_of(work: Work, prior: torch.Tensor, folder: Path) -> FrameModel:
     detector = None
-    if "detector" in work.inputs:
+    if work.inputs["prepare"].summary()["pixels"]:
         detector = FasterRCNN.build(work.experiment.detector, len(work.vocabulary.objects))
-        file = work.inputs["detector"].result / BEST
+        file = work.inputs["detector"].result / (BEST if detector.trained else UNTRAINED_DETECTOR)
         load_weights(detector, read_weights(file), file)
     return build_frame_model(work.experiment.relations, work.vocabulary, prior, detector, folder)
 

@@ -24,6 +24,7 @@ class KeyMaker:
         self._out = out
         self.fingerprints = Fingerprints(out)
         self._surveyed = cache(self._survey)
+        self._note = cache(log.info)  # once, however many trials it holds for
 
     def has_pixels(self, experiment: Experiment) -> bool:
         if experiment.reuse:
@@ -43,16 +44,21 @@ class KeyMaker:
         else:
             files, pixels, detections, stills = self._surveyed(experiment.data)
             keys = {"prepare": _key(experiment, "prepare", files=files)}
-        tasks = _possible_tasks(experiment, pixels=pixels, detections=detections)
+            self._note_omissions(experiment, pixels=pixels, detections=detections, stills=stills)
+        given = experiment.detector.detections is not None
+        if experiment.reuse and "detector" not in keys and len(keys) > 1 and given:
+            raise InputError(f"detector.detections: reuse={experiment.reuse} comes after them. Reuse prepare alone.")
+        tasks = _possible_tasks(experiment, classifies=pixels and not given, detects=pixels or detections or given)
         if experiment.extract.features and not pixels:
             raise InputError("extract.features is true, but the data set has no pixels. Add them, or set it to false.")
 
         for stage in STAGES[STAGES.index(list(keys)[-1]) + 1 :]:
             inputs: dict[str, Any] = {"after": list(keys.values())[-1]}
             if stage == "detector":
-                if not pixels:
+                if not (pixels or given):
                     continue
-                if file := local_file(experiment.detector):
+                inputs |= self._named_files(stage, experiment.detector)
+                if pixels and (file := local_file(experiment.detector)):
                     inputs["weights"] = self.fingerprints.of({"weights": file})
             if stage == "extract":  # whoever asks for them, the result is the same
                 inputs["features"] = experiment.stores_features(pixels=pixels, stills=stills)
@@ -76,14 +82,21 @@ class KeyMaker:
                 raise InputError(f"{section}.{key}: there is no file {file}. Check the path.")
         return {"files": self.fingerprints.of(files)} if files else {}
 
+    def _note_omissions(self, experiment: Experiment, *, pixels: bool, detections: bool, stills: bool) -> None:
+        given = experiment.detector.detections is not None
+        if not pixels:
+            tasks = "SGCls" if detections or given else "SGCls, SGDet"
+            lacks = "no images" if stills else "no videos or frames"
+            self._note(f"The data set has {lacks}, so the detector, {tasks} and visual features are left out.")
+        elif given:
+            self._note("Detections are given, so no detector is trained, and SGCls is left out.")
+        elif detections and experiment.data.format == "jsonl":
+            self._note("A detector is trained. To use the data set's detections, give them as detector.detections.")
+        if stills:
+            self._note("The data set is of still images, so the temporal model is left out.")
+
     def _survey(self, settings: DataSettings) -> tuple[str, bool, bool, bool]:
         survey = chosen_module("data", settings).survey(settings)
-        if not survey.pixels:
-            tasks = "SGCls" if survey.detections else "SGCls, SGDet"
-            lacks = "no images" if survey.stills else "no videos or frames"
-            log.info("The data set has %s, so the detector, %s and visual features are left out.", lacks, tasks)
-        if survey.stills:
-            log.info("The data set is of still images, so the temporal model is left out.")
         return self.fingerprints.of(survey.files), survey.pixels, survey.detections, survey.stills
 
 
@@ -114,9 +127,11 @@ def _check_reused_features(experiment: Experiment, run: Run, pixels: bool) -> No
         )
 
 
-def _possible_tasks(experiment: Experiment, *, pixels: bool, detections: bool) -> list[Task]:
-    possible = {"predcls": True, "sgcls": pixels, "sgdet": pixels or detections}
+def _possible_tasks(experiment: Experiment, *, classifies: bool, detects: bool) -> list[Task]:
+    possible = {"predcls": True, "sgcls": classifies, "sgdet": detects}
     tasks = [task for task in experiment.evaluate.tasks if possible[task]]
+    if not tasks and experiment.detector.detections:
+        raise InputError("evaluate.tasks asks for sgcls alone, which given detections cannot serve. Add another task.")
     if not tasks:
         raise InputError(
             f"evaluate.tasks asks for {', '.join(experiment.evaluate.tasks)}, but the data set has no videos/ "

@@ -55,7 +55,7 @@ def find_source(settings: Settings, out: Path) -> Run:
 
 
 def sees_pixels(run: Run) -> bool:
-    return "detector" in run.keys and run.config["relations"]["model"] != "frequency"
+    return run.folders["prepare"].summary()["pixels"] and run.config["relations"]["model"] != "frequency"
 
 
 def model_module(name: str) -> ModuleType:

@@ -63,14 +63,17 @@ class Plan:
         job = self.job(folder)
         job.attempt.claim(run=job.run.name, code=code.describe(), **details)
 
-    def stage_in(self, folder: StageFolder, scratch: Path | None = None) -> None:
+    def stage_in(self, folder: StageFolder, scratch: Path | None = None, *, rehearsal: bool = False) -> None:
         """Check and fetch what the stage needs from outside. With `scratch`, write there in place of `out`."""
         run, experiment = self._owners[folder]
         prepare = run.folders["prepare"]
         staged = replace(prepare, out=scratch or self.out).inputs
         prepared = prepare.result if prepare.done else staged if staged.exists() else prepare.inputs
+        if folder.stage == "detector" and experiment.detector.detections and not prepared.exists():
+            self.stage_in(prepare, scratch)  # for `horl doctor`, which checks one stage at a time
+            prepared = staged
         inputs = replace(folder, out=scratch or self.out).inputs
-        intake = Intake(experiment, inputs, self.out, prepared, self._keys.has_pixels(experiment))
+        intake = Intake(experiment, inputs, self.out, prepared, self._keys.has_pixels(experiment), rehearsal)
         if stage_in := getattr(stage_module(folder.stage), "stage_in", None):
             stage_in(intake)
         if own := experiment.own_models.get(folder.stage):

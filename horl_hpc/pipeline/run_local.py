@@ -23,7 +23,7 @@ from horl_hpc.storage.stage_folder import StageFolder
 
 def run_local(plan: Plan) -> None:
     """A failure ends its own run, and no other. A stage that another process has taken is waited for."""
-    for stage in {folder.stage for folder in plan.missing}:
+    for stage in {plan.job(folder).sized_like for folder in plan.missing}:
         rank_count(plan.site.resources(stage), plan.site.device)
     with plan.recording():
         observer = Observer()
@@ -72,7 +72,7 @@ def _compute(plan: Plan, folder: StageFolder, *, staged: bool) -> bool:
             return 128 + number
 
         with stopping.watch(STOP_SIGNALS, leave):
-            resources = plan.site.resources(folder.stage)
+            resources = plan.site.resources(job.sized_like)
             run_here(Shift((job,), plan.site), resources, plan.site.device, code.snapshot_folder(plan.out))
     finally:
         lock.release()

@@ -9,7 +9,7 @@ from horl_hpc.cluster import queue
 from horl_hpc.cluster.slurm import Submission, check_can_submit
 from horl_hpc.errors import HorlError
 from horl_hpc.pipeline import code
-from horl_hpc.pipeline.jobs import Job, Shift
+from horl_hpc.pipeline.jobs import Job, Shift, sized_like
 from horl_hpc.pipeline.plan import Plan
 from horl_hpc.pipeline.states import Observer
 from horl_hpc.storage.attempts import Attempt
@@ -80,7 +80,7 @@ def submissions(plan: Plan, folders: list[StageFolder], largest_array: int) -> I
     for stage, jobs in stages.items():
         count = min(len(jobs), most)
         shifts = [Shift(tuple(jobs[element::count]), site) for element in range(count)]
-        resources = site.resources(stage)
+        resources = site.resources(sized_like(jobs))
         yield (
             Submission(
                 purpose=stage,

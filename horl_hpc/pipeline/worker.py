@@ -13,7 +13,7 @@ from horl_hpc.distributed.placement import Placement
 from horl_hpc.distributed.world import World, join_world, lost_a_rank
 from horl_hpc.errors import Diverged, HorlError
 from horl_hpc.pipeline.experiments import build_experiment
-from horl_hpc.pipeline.jobs import Job, Shift
+from horl_hpc.pipeline.jobs import Job, Shift, sized_like
 from horl_hpc.pipeline.node_disk import copied_to_node
 from horl_hpc.pipeline.registry import stage_module
 from horl_hpc.pipeline.states import Observer
@@ -30,7 +30,7 @@ def work_through(shift: Shift, place: Placement) -> int:
     """Returns the exit status. One job's failure does not stop the next, unless it may have stranded a rank."""
     site, first = shift.site, shift.jobs[0]
     start_logging(quiet=place.rank > 0)
-    device = site.device if first.stage in GPU_STAGES else "cpu"
+    device = site.device if sized_like(shift.jobs) in GPU_STAGES else "cpu"
     current, statuses = first, []
     try:
         with join_world(place, device, site.resources(first.stage).loader_workers) as world:
@@ -78,7 +78,7 @@ def _work(job: Job, site: Site, place: Placement, world: World) -> int:
         if world.is_first:
             job.attempt.start(ranks=world.size, device=world.device.type, bf16=world.bf16)
             log.info("%s of %s: %s", job.stage, job.run.name, _describe(place, world))
-        if site.local_scratch and job.stage in ("detector", "relations"):  # they read each frame many times
+        if site.local_scratch and job.sized_like in ("detector", "relations"):  # they read each frame many times
             inputs["prepare"] = stack.enter_context(copied_to_node(inputs["prepare"], site.local_scratch, job, world))
         stage_module(job.stage).run(Work(experiment, folder, inputs, place, world, 60 * site.checkpoint_minutes))
     if world.is_first and not folder.done:

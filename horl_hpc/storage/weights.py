@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from horl_hpc.errors import InputError, abridge
 from horl_hpc.storage.files import FORMAT_VERSION, atomic, check_version
 
+UNTRAINED_DETECTOR = "untrained.safetensors"  # in the result of `detector`, if it was given its detections
+
 
 def save_weights(file: Path, weights: Mapping[str, Tensor]) -> None:
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}

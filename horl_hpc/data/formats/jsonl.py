@@ -38,32 +38,32 @@ def read(settings: Settings, scratch: Path) -> DataSet:
         graphs, lines = read_graphs(files[split], vocabulary, "truth")
         for truth in graphs.clips():
             name = truth.videos[0]
-            origin = partial(_origin, files[split], lines, name)
+            place = partial(origin, files[split], lines, name)
             if name in videos:
                 raise InputError(
-                    f"{origin(truth.frames[0])}: video {name} is in {videos[name].split} too. "
+                    f"{place(truth.frames[0])}: video {name} is in {videos[name].split} too. "
                     "Keep each video in one split."
                 )
             if (detected := detections.get(name)) is not None:
-                _check_sizes(detected, truth, partial(_origin, files["detections"], detection_lines, name))
-            videos[name] = Video(name, split, truth, origin, media.find(name), detected, detected_tracks=detected)
+                check_sizes(detected, truth, partial(origin, files["detections"], detection_lines, name))
+            videos[name] = Video(name, split, truth, place, media.find(name), detected, detected_tracks=detected)
     if "detections" in files and not detections.keys() & {n for n, v in videos.items() if v.split == "test"}:
         raise InputError(f"{files['detections']}: has no line for a test video. Add them, or remove the file.")
     return DataSet(vocabulary, list(videos.values()), settings.first_frame)
 
 
-def _check_sizes(detected: Graphs, truth: Graphs, origin: Callable[[int], str]) -> None:
+def check_sizes(detected: Graphs, truth: Graphs, place: Callable[[int], str]) -> None:
     """Boxes from a detector that saw resized frames would just match nothing."""
     true_sizes = dict(zip(truth.frames.tolist(), truth.sizes.tolist(), strict=True))
     for frame, size in zip(detected.frames.tolist(), detected.sizes.tolist(), strict=True):
         if all(size) and true_sizes.get(frame, size) != size:
             raise InputError(
-                f"{origin(frame)}: the frame's size is {size}, but {true_sizes[frame]} in the annotations. "
+                f"{place(frame)}: the frame's size is {size}, but {true_sizes[frame]} in the annotations. "
                 "Scale the detections to the annotated size."
             )
 
 
-def _origin(file: Path, lines: dict[tuple[str, int], int], video: str, frame: int) -> str:
+def origin(file: Path, lines: dict[tuple[str, int], int], video: str, frame: int) -> str:
     return f"{file}, line {lines[video, frame]}"
 
 

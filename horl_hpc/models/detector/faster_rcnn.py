@@ -33,10 +33,12 @@ class FasterRCNN(nn.Module):
         test_proposals: int,
         score_threshold: float,
         max_detections: int,
+        trained: bool = True,
     ) -> None:
         super().__init__()
         self.backbone, self.rpn, self.roi_heads = backbone, rpn, roi_heads
         self.resize = resize
+        self.trained = trained  # False where detections are given, and it only lends its layers to a frame model
         self.train_proposals, self.test_proposals = train_proposals, test_proposals
         self.score_threshold, self.max_detections = score_threshold, max_detections
         self._compiled_losses: Callable[..., dict[str, Tensor]] | None = None
@@ -65,6 +67,7 @@ class FasterRCNN(nn.Module):
             test_proposals=settings.test_proposals,
             score_threshold=settings.score_threshold,
             max_detections=settings.max_detections,
+            trained=settings.detections is None,
         )
 
     def compile_training(self, cache: Path) -> None:

@@ -1,7 +1,7 @@
 """What every frame model offers.
 
 A model's module has a `Settings` class and `build(settings, vocabulary, prior, detector) -> FrameModel`.
-`detector` is the trained one, or None for data without pixels.
+`detector` is the trained one, an untrained one where detections are given, or None for data without pixels.
 """
 
 from dataclasses import dataclass
@@ -41,6 +41,11 @@ class Foundation:
     @classmethod
     def of(cls, settings: LearnedSettings, prior: Tensor, detector: FasterRCNN | None) -> Self:
         return cls(prior, detector, settings.prior, settings.activation == "softmax", settings.backbone == "coupled")
+
+    @property
+    def has_guesses(self) -> bool:
+        """Whether a detector has labelled the true boxes, which a model needs if it is to learn to relabel."""
+        return self.detector is not None and self.detector.trained
 
     def regions(self, *, learns_unions: bool = True) -> RegionFeatures | None:
         if self.detector is None:

@@ -52,7 +52,7 @@ class GraphRCNN(Relabeller):
         self.on_scores = nn.ModuleList(GraphConvolution(classes, predicates, silent=True) for _ in range(score_layers))
         self.classify = silent_mlp(hidden, predicates)
         self.proposals, self.proposal_overlap = proposals, proposal_overlap
-        if relabel and self.visual:
+        if relabel and foundation.has_guesses:
             self.add_object_classifier(hidden + classes)
 
     def forward(self, batch: FrameBatch, sight: Sight | None) -> Tensor:

@@ -43,7 +43,7 @@ class IMP(Relabeller):
         self.to_nodes = Gates(hidden) if iterations > 1 else None  # predicates do not read the boxes' last round
         self.classify = silent_mlp(hidden, predicates)
         self.iterations = iterations
-        if relabel and self.visual:
+        if relabel and foundation.has_guesses:
             self.to_nodes = self.to_nodes or Gates(hidden)
             self.add_object_classifier(hidden)
 

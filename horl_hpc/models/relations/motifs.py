@@ -87,7 +87,7 @@ class Motifs(Relabeller):
         self.roles = nn.Linear(2 * hidden, 2 * pair_width)
         nn.init.ones_(self.roles.bias)  # a product of three small factors would pass almost no gradient
         self.classify = silent_mlp(pair_width, predicates)
-        if relabel and self.visual:
+        if relabel and foundation.has_guesses:
             self.decoder = ObjectDecoder(2 * hidden, classes=classes, word_size=word_size)
             self.add_object_classifier(2 * hidden)
 

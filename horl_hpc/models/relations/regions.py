@@ -16,7 +16,8 @@ WHOLE_FRAME_LEVEL = 2  # of stride 16, like VGG16's last convolution
 
 
 class RegionFeatures(nn.Module):
-    """Starts as a copy of the detector's backbone and box head. A `coupled` backbone stays the detector's.
+    """Starts as a copy of the detector's backbone and box head. A `coupled` backbone stays the detector's,
+    if that has been trained.
 
     A model that never trains on unions has no head for them, and the boxes' head stands in.
     """
@@ -24,7 +25,7 @@ class RegionFeatures(nn.Module):
     def __init__(self, detector: FasterRCNN, *, coupled: bool, learns_unions: bool = True) -> None:
         super().__init__()
         self.backbone = deepcopy(detector.backbone)
-        if coupled:
+        if coupled and detector.trained:
             self.backbone.requires_grad_(False)
         self.object_head = deepcopy(detector.roi_heads.box_head)
         self.union_head = deepcopy(detector.roi_heads.box_head) if learns_unions else None

@@ -1,4 +1,7 @@
-"""Trains Faster R-CNN, then stores what it finds in every frame, so that it never has to run again."""
+"""Trains Faster R-CNN, then stores what it finds in every frame, so that it never has to run again.
+
+Where another detector's detections are given, it stores those instead.
+"""
 
 from pathlib import Path
 
@@ -12,11 +15,12 @@ from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.average_precision import ap50
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.detector.start_weights import fetch, start_from
+from horl_hpc.pipeline.given_detections import stage_detections
 from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import progress
-from horl_hpc.storage.shards import read_graphs, write_shard
-from horl_hpc.storage.weights import read_weights, save_weights
+from horl_hpc.storage.shards import read_graphs, read_tables, table_names, write_shard
+from horl_hpc.storage.weights import UNTRAINED_DETECTOR, read_weights, save_weights
 from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.ragged import Ints
@@ -29,20 +33,47 @@ COMPILED = "compiled"  # among the inputs, which outlast a requeue and go when t
 
 def stage_in(intake: Intake) -> None:
     settings = intake.experiment.detector
-    if settings.weights is not None:
+    if settings.detections:
+        stage_detections(intake, settings.detections)
+    if settings.weights is not None and intake.pixels and not intake.rehearsal:
         weights = fetch(settings)
         start_from(FasterRCNN.build(settings, classes=1), weights, settings.weights)
         save_weights(intake.inputs / START, weights)
 
 
 def run(work: Work) -> None:
-    settings, prepared, world = work.experiment.detector, work.inputs["prepare"], work.world
-    train = work.experiment.training(settings)
-    size = pass_size(train, world)
-    torch.manual_seed(train.seed)
+    metrics = _take_given(work) if work.experiment.detector.detections else _train(work)
+    rows = []
+    for split in HELD_OUT_SPLITS if work.world.is_first else ():
+        shards = work.inputs["prepare"].shards(split)
+        found = [work.folder.partial / shard.name for shard in shards]
+        if table_names(found[0]):
+            value = ap50(read_graphs(shards, "truth"), read_graphs(found, "detections"))
+            rows.append({"model": "detector", "split": split, "metric": "ap50", "value": value})
+    work.publish({"rows": rows, "metrics": metrics})
+
+
+def _untrained(work: Work) -> FasterRCNN:
+    settings = work.experiment.detector
+    torch.manual_seed(work.experiment.training(settings).seed)
     detector = FasterRCNN.build(settings, len(work.vocabulary.objects))
     if settings.weights is not None:
         start_from(detector, read_weights(work.folder.inputs / START), settings.weights)
+    return detector
+
+
+def _take_given(work: Work) -> dict[str, float]:
+    if work.inputs["prepare"].summary()["pixels"] and work.world.is_first:
+        save_weights(work.folder.partial / UNTRAINED_DETECTOR, _untrained(work).state_dict())
+    names = [shard.name for shard in work.inputs["prepare"].shards()]
+    work.write_shards(names, lambda shard: write_shard(shard, read_tables(work.folder.inputs / shard.name)))
+    return {}
+
+
+def _train(work: Work) -> dict[str, float]:
+    settings, prepared, world = work.experiment.detector, work.inputs["prepare"], work.world
+    train, detector = work.experiment.training(settings), _untrained(work)
+    size = pass_size(train, world)
     if settings.compile:
         detector.compile_training(work.folder.inputs / COMPILED)
     training, validation = (Frames.of(prepared.shards(s), detector.resize) for s in ("train", "validation"))
@@ -61,13 +92,7 @@ def run(work: Work) -> None:
     names = [shard.name for shard in prepared.shards()]
     with progress("storing detections", len(world.share(names))) as advance:
         work.write_shards(names, write)
-    rows = []
-    for split in HELD_OUT_SPLITS if world.is_first else ():
-        shards = prepared.shards(split)
-        detections = read_graphs([work.folder.partial / shard.name for shard in shards], "detections")
-        value = ap50(read_graphs(shards, "truth"), detections)
-        rows.append({"model": "detector", "split": split, "metric": "ap50", "value": value})
-    work.publish({"rows": rows, "metrics": best})
+    return best
 
 
 def detect(detector: FasterRCNN, frames: Frames, size: int, world: World) -> dict[str, Graphs]:
