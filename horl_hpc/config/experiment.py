@@ -1,7 +1,7 @@
 """What is computed. A model or data format adds its own keys by subclassing its section."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, SerializeAsAny, field_validator, model_validator
 
@@ -20,6 +20,7 @@ from horl_hpc.config.base import (
 from horl_hpc.config.names import DEFAULT_KS, TASKS, ProtocolName, Stage, Task
 
 Precision = Literal["mixed", "bf16", "fp32"]
+Part = Literal["detector", "relations", "temporal"]
 Distinct = AfterValidator(lambda values: tuple(sorted(set(values))))
 
 
@@ -151,7 +152,14 @@ class EvaluateSettings(Settings):
     min_box_side: BoxSides = BoxSides()  # narrows the truth for scoring alone
 
 
-class Experiment(Settings):
+class Start(Settings):
+    """What fine-tuning starts from."""
+
+    start_from: Annotated[str, Field(min_length=1)] | None = None  # an exported model's folder or repository
+    start_parts: Annotated[tuple[Annotated[Part, AnyCase], ...], Distinct] = get_args(Part)
+
+
+class Experiment(Start):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     seed: Seed = 0
     precision: Annotated[Precision, AnyCase] = "mixed"

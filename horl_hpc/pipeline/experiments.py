@@ -4,17 +4,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from horl_hpc.config.base import Settings, absolute, is_own_model, model_name
-from horl_hpc.config.experiment import Experiment, ModelSettings, RelationsSettings, TemporalSettings
+from horl_hpc.config.experiment import (
+    DetectorSettings,
+    Experiment,
+    ModelSettings,
+    RelationsSettings,
+    Start,
+    TemporalSettings,
+)
 from horl_hpc.config.layers import merged, place_of, read_layers, validated
 from horl_hpc.config.names import SECTIONS, TRAINING_STAGES, Stage
 from horl_hpc.config.site import Site, load_site
-from horl_hpc.config.yaml_files import Layer, parse_override
+from horl_hpc.config.yaml_files import KeyPath, Layer, parse_override
 from horl_hpc.errors import InputError, suggest
 from horl_hpc.pipeline import own_files
 from horl_hpc.pipeline.registry import CHOICES
+from horl_hpc.pipeline.start_model import start_model
+from horl_hpc.storage.exported import MODEL
 from horl_hpc.storage.runs import Run, find_run
 
 MODEL_SECTIONS: dict[str, type[RelationsSettings | TemporalSettings]] = {
@@ -22,6 +31,7 @@ MODEL_SECTIONS: dict[str, type[RelationsSettings | TemporalSettings]] = {
     "temporal": TemporalSettings,
 }
 BUILD_ARGUMENTS = {"relations": "settings, vocabulary, prior, detector", "temporal": "settings, vocabulary, features"}
+NOT_INHERITED = ("train", "compile")  # from an export: they suit its data and its hardware
 DEBUG_VALUES: dict[str, Any] = {
     "data": {"max_videos": 2, "max_frames": 4},
     **{stage: {"train": {"max_steps": 3, "batch_size": 2, "accumulation": 1}} for stage in map(str, TRAINING_STAGES)},
@@ -39,10 +49,11 @@ class Loader:
 
     def experiment(self, variation: Sequence[Layer] = ()) -> Experiment:
         files, typed = ([*map(_with_own_files, layers)] for layers in (self._files, [*self._typed, *variation]))
+        files, start = _with_start(files, typed)
         for section in MODEL_SECTIONS:
             files = _suited_to_model(files, typed, section)
         layers = [*files, *typed, *([Layer(DEBUG_VALUES, {})] if self._debug else [])]
-        values = {"name": self._name} | merged(layers)
+        values = {"name": self._name} | merged(layers) | start
         if values.get("reuse") is not None:
             values |= _reused_sections(str(values["reuse"]), self._out, typed)
         return build_experiment(values, layers)
@@ -117,6 +128,38 @@ def _with_own_files(layer: Layer) -> Layer:
                 file, name = file or given["model"], {"model": own_files.short_name(given["model"])}
             values[section] = given | name | {"file": absolute(str(file)) if file else None}
     return replace(layer, values=values)
+
+
+def _with_start(files: list[Layer], typed: list[Layer]) -> tuple[list[Layer], dict[str, str]]:
+    """The settings of `start_from` go over those of shipped files, and under the user's. Also gives its full path."""
+    values = {key: value for key, value in merged(files + typed).items() if key in Start.model_fields}
+    start = validated(Start, values, files + typed)
+    if start.start_from is None:
+        return files, {}
+    name = str(path) if (path := absolute(start.start_from)).exists() else start.start_from
+    export, shipped = start_model(name), [layer for layer in files if layer.shipped]
+    own = files[len(shipped) :]
+    inherited, place = {}, str(export.folder / MODEL)
+    for section in (part for part in start.start_parts if part in export.sections):
+        stored, given = export.sections[section], merged(own + typed).get(section) or {}
+        schema: type[Settings] = DetectorSettings
+        if section in MODEL_SECTIONS:
+            if not isinstance(given, dict) or _choice({"model": stored["model"]} | given, section) != stored["model"]:
+                continue
+            if is_own_model(stored["model"]) and not given.get("file"):
+                raise InputError(
+                    f"{place}: its {section} model is {stored['model']}, and an export's code is never run. "
+                    f"Give that file as {section}.model=PATH, or choose another model."
+                )
+            schema = _schema(section, given | {"model": stored["model"]}, [Layer({}, {(section,): place})])
+        paths = [key for key, field in schema.model_fields.items() if _holds_path(field.annotation)]
+        inherited[str(section)] = {key: v for key, v in stored.items() if key not in (*NOT_INHERITED, *paths)}
+    places: dict[KeyPath, str] = {(section, key): place for section in inherited for key in inherited[section]}
+    return [*shipped, Layer(inherited, places), *own], {"start_from": name}
+
+
+def _holds_path(annotation: Any) -> bool:
+    return annotation is Path or any(map(_holds_path, get_args(annotation)))
 
 
 def _choice(given: dict[str, Any], section: str) -> str | None:

@@ -8,11 +8,14 @@ from horl_hpc.config.experiment import DataSettings, Experiment, Trainable
 from horl_hpc.config.names import GPU_STAGES, SECTIONS, STAGES, Stage, Task
 from horl_hpc.errors import InputError
 from horl_hpc.models.detector.start_weights import local_file
+from horl_hpc.pipeline import fine_tuning
 from horl_hpc.pipeline.code import code_digest, own_digest
 from horl_hpc.pipeline.experiments import reused_stages
 from horl_hpc.pipeline.frame_model_hooks import hooks
 from horl_hpc.pipeline.registry import CHOICES, chosen_module, modules_behind, stage_module
+from horl_hpc.pipeline.start_model import start_weights
 from horl_hpc.progress import log
+from horl_hpc.storage import exported
 from horl_hpc.storage.fingerprints import Fingerprints, digest
 from horl_hpc.storage.runs import Run
 
@@ -54,11 +57,14 @@ class KeyMaker:
 
         for stage in STAGES[STAGES.index(list(keys)[-1]) + 1 :]:
             inputs: dict[str, Any] = {"after": list(keys.values())[-1]}
+            if start := start_weights(experiment, stage):
+                start_files = {"weights": start, "vocabulary": start.with_name(exported.VOCABULARY)}
+                inputs["start"] = self.fingerprints.of(start_files), code_digest(fine_tuning.__name__)
             if stage == "detector":
                 if not (pixels or given):
                     continue
                 inputs |= self._named_files(stage, experiment.detector)
-                if pixels and (file := local_file(experiment.detector)):
+                if pixels and not start and (file := local_file(experiment.detector)):
                     inputs["weights"] = self.fingerprints.of({"weights": file})
             if stage == "extract":  # whoever asks for them, the result is the same
                 inputs["features"] = experiment.stores_features(pixels=pixels, stills=stills)

@@ -13,9 +13,10 @@ from typing import Any
 import yaml
 
 from horl_hpc.config.experiment import Experiment
-from horl_hpc.config.names import STAGES, Stage
+from horl_hpc.config.names import STAGES, TRAINING_STAGES, Stage
 from horl_hpc.config.site import Site
 from horl_hpc.pipeline import code
+from horl_hpc.pipeline.fine_tuning import stage_start
 from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.jobs import Job
 from horl_hpc.pipeline.keys import KeyMaker
@@ -69,7 +70,8 @@ class Plan:
         prepare = run.folders["prepare"]
         staged = replace(prepare, out=scratch or self.out).inputs
         prepared = prepare.result if prepare.done else staged if staged.exists() else prepare.inputs
-        if folder.stage == "detector" and experiment.detector.detections and not prepared.exists():
+        reads_data = experiment.detector.detections or experiment.start_from
+        if folder.stage == "detector" and reads_data and not prepared.exists():
             self.stage_in(prepare, scratch)  # for `horl doctor`, which checks one stage at a time
             prepared = staged
         inputs = replace(folder, out=scratch or self.out).inputs
@@ -78,6 +80,8 @@ class Plan:
             stage_in(intake)
         if own := experiment.own_models.get(folder.stage):
             try_out(intake, folder.stage, own[0])
+        if experiment.start_from and folder.stage in TRAINING_STAGES:
+            stage_start(intake, folder.stage)
 
     @contextmanager
     def recording(self) -> Iterator[None]:

@@ -41,9 +41,18 @@ def read_weights(file: Path) -> dict[str, Tensor]:
 
 def load_weights(model: nn.Module, weights: Mapping[str, Tensor], source: object) -> None:
     """Load weights that fit the model exactly, or list how they do not."""
+    if problems := mismatches(model, weights):
+        raise InputError(
+            f"{source}: these weights belong to another model. Choose weights and settings that match.{problems}"
+        )
+    model.load_state_dict(weights)
+
+
+def mismatches(model: nn.Module, weights: Mapping[str, Tensor]) -> str:
+    """Lines to end a message with. Empty if the weights fit."""
     wanted = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
     given = {name: tuple(tensor.shape) for name, tensor in weights.items()}
-    mismatches = {
+    kinds = {
         "missing": [name for name in wanted if name not in given],
         "unexpected": [name for name in given if name not in wanted],
         "of another shape": [
@@ -52,8 +61,4 @@ def load_weights(model: nn.Module, weights: Mapping[str, Tensor], source: object
             if wanted.get(name, shape) != shape
         ],
     }
-    if lines := [f"\n  {kind}: {abridge(names, 4)}" for kind, names in mismatches.items() if names]:
-        raise InputError(
-            f"{source}: these weights belong to another model. Choose weights and settings that match." + "".join(lines)
-        )
-    model.load_state_dict(weights)
+    return "".join(f"\n  {kind}: {abridge(names, 4)}" for kind, names in kinds.items() if names)

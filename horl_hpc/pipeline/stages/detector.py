@@ -16,7 +16,9 @@ from horl_hpc.evaluation.average_precision import ap50
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.detector.start_weights import fetch, start_from
 from horl_hpc.pipeline.given_detections import stage_detections
+from horl_hpc.pipeline.head_start import carried_weights, give_head_start
 from horl_hpc.pipeline.intake import Intake
+from horl_hpc.pipeline.start_model import start_weights
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import progress
 from horl_hpc.storage.shards import read_graphs, read_tables, table_names, write_shard
@@ -35,7 +37,8 @@ def stage_in(intake: Intake) -> None:
     settings = intake.experiment.detector
     if settings.detections:
         stage_detections(intake, settings.detections)
-    if settings.weights is not None and intake.pixels and not intake.rehearsal:
+    needed = intake.pixels and not intake.rehearsal and not start_weights(intake.experiment, "detector")
+    if settings.weights is not None and needed:
         weights = fetch(settings)
         start_from(FasterRCNN.build(settings, classes=1), weights, settings.weights)
         save_weights(intake.inputs / START, weights)
@@ -57,7 +60,9 @@ def _untrained(work: Work) -> FasterRCNN:
     settings = work.experiment.detector
     torch.manual_seed(work.experiment.training(settings).seed)
     detector = FasterRCNN.build(settings, len(work.vocabulary.objects))
-    if settings.weights is not None:
+    if carried_weights(work):
+        give_head_start(detector, work)
+    elif settings.weights is not None:
         start_from(detector, read_weights(work.folder.inputs / START), settings.weights)
     return detector
 

@@ -13,6 +13,7 @@ from horl_hpc.models.relations.objects import relabels
 from horl_hpc.models.relations.prior import count_prior
 from horl_hpc.pipeline.frame_model_hooks import hooks
 from horl_hpc.pipeline.frame_models import frame_model_of, score_pairs, side_files
+from horl_hpc.pipeline.head_start import give_head_start
 from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.shards import read_graphs, table_names
@@ -35,6 +36,7 @@ def run(work: Work) -> None:
     model = frame_model_of(work, torch.from_numpy(prior), work.folder.inputs)
     for start in hooks(settings, "start"):
         start(settings, model, work.folder.inputs)
+    give_head_start(model, work)
 
     def examples(split: Split) -> PairExamples:
         shards, detections = work.inputs.get("detector", prepared).shards(split), None

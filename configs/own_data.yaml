@@ -1,0 +1,17 @@
+# Videos and JSON Lines of your own. Give data.root on the command line and, to fine-tune, start_from.
+# A starting point for some thousands of labelled frames: small batches, and AdamW, which forgives a rough learning rate.
+data:
+  format: jsonl
+
+detector:
+  backbone: resnet50
+  weights: imagenet
+  train: {epochs: 12, batch_size: 8, optimizer: adamw, lr: 0.0001, schedule: cosine, warmup: 0.05}
+
+relations:
+  model: reldn
+  train: {epochs: 8, batch_size: 16, lr: 0.0003}
+
+temporal:
+  model: horl-linear
+  train: {epochs: 30, batch_size: 8}

@@ -1,0 +1,56 @@
+"""Checks at submission that an exported model's weights fit, and copies them in the new vocabulary's terms."""
+
+from functools import partial
+from pathlib import Path
+
+from torch import Tensor
+
+from horl_hpc.config.names import Stage
+from horl_hpc.data.json_lines import read_vocabulary
+from horl_hpc.errors import InputError
+from horl_hpc.pipeline.carrying import carried, shared_names
+from horl_hpc.pipeline.head_start import CARRIED
+from horl_hpc.pipeline.intake import Intake
+from horl_hpc.pipeline.start_model import start_weights
+from horl_hpc.pipeline.untrained import untrained_model
+from horl_hpc.progress import log
+from horl_hpc.storage import exported
+from horl_hpc.storage.weights import mismatches, read_weights, save_weights
+
+
+def stage_start(intake: Intake, stage: Stage) -> None:
+    weights: dict[str, Tensor] = {}
+    if stage != "detector" or intake.pixels:
+        if file := start_weights(intake.experiment, stage):
+            weights = _carried_from(file, intake, stage)
+        elif stage in intake.experiment.start_parts:
+            log.info("%s: starts afresh, as start_from has no such model", stage)
+    save_weights(intake.inputs / CARRIED, weights)
+
+
+def _carried_from(file: Path, intake: Intake, stage: Stage) -> dict[str, Tensor]:
+    theirs, ours = read_vocabulary(file.with_name(exported.VOCABULARY)), intake.vocabulary
+    build, weights = partial(untrained_model, intake, stage), read_weights(file)
+    model = build(theirs)
+    if stage == "relations" and (intake.experiment.detector.detections or not intake.pixels):
+        wanted = model.state_dict()  # which then lacks the layers that relabel boxes, or all that see
+        weights = {name: tensor for name, tensor in weights.items() if name in wanted}
+    if problems := mismatches(model, weights):
+        others = ", ".join(part for part in intake.experiment.start_parts if part != stage)
+        raise InputError(
+            f"start_from: {file} does not fit this experiment. Leave the sizes of the models as the export has them, "
+            f"or start {stage} afresh with start_parts=[{others}], as you must if only your data has pixels.{problems}"
+        )
+    if broken := [name for name, tensor in weights.items() if tensor.isnan().any()]:
+        raise InputError(f"start_from: {file} has NaN in {broken[0]}. Export a run that has not diverged.")
+    if stage == "relations":
+        del weights["prior"]  # which is counted anew
+    result = carried(weights, theirs, ours, build)
+    log.info(
+        "%s: starts from the export, which knows %d of %d classes and %d of %d predicates%s",
+        stage,
+        *(shared_names(ours.objects, theirs.objects), len(ours.objects)),
+        *(shared_names(ours.predicates, theirs.predicates), len(ours.predicates)),
+        f"; afresh: {', '.join(lost)}" if (lost := [name for name in weights if name not in result]) else "",
+    )
+    return result
