@@ -16,7 +16,7 @@ class Intake:
     out: Path  # where earlier runs are
     prepared: Path  # the result of `prepare`, or else what its own `stage_in` has written
     pixels: bool = False  # whether the data set has any
-    rehearsal: bool = False  # a dry run, which downloads no weights
+    fetches_weights: bool = False  # not in a dry run, without pixels, or where an export has them
 
     @property
     def vocabulary(self) -> Vocabulary:

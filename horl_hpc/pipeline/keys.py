@@ -8,7 +8,7 @@ from horl_hpc.config.experiment import DataSettings, Experiment, Trainable
 from horl_hpc.config.names import GPU_STAGES, SECTIONS, STAGES, Stage, Task
 from horl_hpc.errors import InputError
 from horl_hpc.models.detector.start_weights import local_file
-from horl_hpc.pipeline import fine_tuning
+from horl_hpc.pipeline import fine_tuning, given_detections
 from horl_hpc.pipeline.code import code_digest, own_digest
 from horl_hpc.pipeline.experiments import reused_stages
 from horl_hpc.pipeline.frame_model_hooks import hooks
@@ -63,7 +63,9 @@ class KeyMaker:
             if stage == "detector":
                 if not (pixels or given):
                     continue
-                inputs |= self._named_files(stage, experiment.detector)
+                if given:
+                    inputs |= self._named_files(stage, experiment.detector)
+                    inputs["reader"] = code_digest(given_detections.__name__)
                 if pixels and not start and (file := local_file(experiment.detector)):
                     inputs["weights"] = self.fingerprints.of({"weights": file})
             if stage == "extract":  # whoever asks for them, the result is the same

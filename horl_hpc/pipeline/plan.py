@@ -17,10 +17,12 @@ from horl_hpc.config.names import STAGES, TRAINING_STAGES, Stage
 from horl_hpc.config.site import Site
 from horl_hpc.pipeline import code
 from horl_hpc.pipeline.fine_tuning import stage_start
+from horl_hpc.pipeline.given_detections import stage_detections
 from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.jobs import Job
 from horl_hpc.pipeline.keys import KeyMaker
 from horl_hpc.pipeline.registry import stage_module
+from horl_hpc.pipeline.start_model import start_weights
 from horl_hpc.pipeline.try_out import try_out
 from horl_hpc.storage.files import atomic
 from horl_hpc.storage.runs import CONFIG, Run, Sweep, all_runs, all_sweeps, free_names, records_lock
@@ -75,9 +77,14 @@ class Plan:
             self.stage_in(prepare, scratch)  # for `horl doctor`, which checks one stage at a time
             prepared = staged
         inputs = replace(folder, out=scratch or self.out).inputs
-        intake = Intake(experiment, inputs, self.out, prepared, self._keys.has_pixels(experiment), rehearsal)
+        pixels = self._keys.has_pixels(experiment)
+        fetches = pixels and not rehearsal and not start_weights(experiment, folder.stage)
+        intake = Intake(experiment, inputs, self.out, prepared, pixels, fetches)
         if stage_in := getattr(stage_module(folder.stage), "stage_in", None):
             stage_in(intake)
+        # The rest is not left to the stages, whose keys would then hold its code even where it is not used.
+        if folder.stage == "detector" and experiment.detector.detections:
+            stage_detections(intake, experiment.detector.detections)
         if own := experiment.own_models.get(folder.stage):
             try_out(intake, folder.stage, own[0])
         if experiment.start_from and folder.stage in TRAINING_STAGES:

@@ -82,6 +82,8 @@ EDITS = {
     "models/relations/contrastive.py": "relations",
     "models/relations/vg_mapping.py": None,
     "pipeline/mapped_model.py": None,
+    "pipeline/carrying.py": None,
+    "pipeline/given_detections.py": None,
     "models/detector/pyramid.py": "detector",
     "training/loop.py": "detector",
     "data/synthetic.py": "prepare",

@@ -15,10 +15,8 @@ from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.average_precision import ap50
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.models.detector.start_weights import fetch, start_from
-from horl_hpc.pipeline.given_detections import stage_detections
 from horl_hpc.pipeline.head_start import carried_weights, give_head_start
 from horl_hpc.pipeline.intake import Intake
-from horl_hpc.pipeline.start_model import start_weights
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import progress
 from horl_hpc.storage.shards import read_graphs, read_tables, table_names, write_shard
@@ -35,10 +33,7 @@ COMPILED = "compiled"  # among the inputs, which outlast a requeue and go when t
 
 def stage_in(intake: Intake) -> None:
     settings = intake.experiment.detector
-    if settings.detections:
-        stage_detections(intake, settings.detections)
-    needed = intake.pixels and not intake.rehearsal and not start_weights(intake.experiment, "detector")
-    if settings.weights is not None and needed:
+    if settings.weights is not None and intake.fetches_weights:
         weights = fetch(settings)
         start_from(FasterRCNN.build(settings, classes=1), weights, settings.weights)
         save_weights(intake.inputs / START, weights)
