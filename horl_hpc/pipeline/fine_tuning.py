@@ -36,10 +36,14 @@ def _carried_from(file: Path, intake: Intake, stage: Stage) -> dict[str, Tensor]
         wanted = model.state_dict()  # which then lacks the layers that relabel boxes, or all that see
         weights = {name: tensor for name, tensor in weights.items() if name in wanted}
     if problems := mismatches(model, weights):
-        others = ", ".join(part for part in intake.experiment.start_parts if part != stage)
+        bound = {stage, "relations"} if stage == "detector" else {stage}  # a frame model has the detector's sizes
+        others = ", ".join(part for part in intake.experiment.start_parts if part not in bound)
+        remedy = "Leave the models' sizes as the export has them, or"
+        if stage != "detector" and intake.pixels and not file.with_name(exported.DETECTOR_WEIGHTS).exists():
+            remedy = "The export has no detector. If its run saw pixels, set its detector's sizes. If not,"
         raise InputError(
-            f"start_from: {file} does not fit this experiment. Leave the sizes of the models as the export has them, "
-            f"or start {stage} afresh with start_parts=[{others}], as you must if only your data has pixels.{problems}"
+            f"start_from: {file} does not fit this experiment. {remedy} "
+            f"start {stage} afresh with start_parts=[{others}].{problems}"
         )
     if broken := [name for name, tensor in weights.items() if tensor.isnan().any()]:
         raise InputError(f"start_from: {file} has NaN in {broken[0]}. Export a run that has not diverged.")
