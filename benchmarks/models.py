@@ -19,7 +19,6 @@ from benchmarks.support.setup import Setup
 from benchmarks.support.stepping import STILL
 from benchmarks.support.timing import Record, compared, device_clock, rates, require_agreement
 from horl_hpc.config.experiment import Train
-from horl_hpc.data.clip_examples import ClipExamples
 from horl_hpc.data.frame_examples import PairExamples
 from horl_hpc.data.frames import Frames
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
@@ -27,6 +26,7 @@ from horl_hpc.models.detector.pyramid import Pyramid
 from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.models.relations.vg_mapping import Mapped
+from horl_hpc.pipeline.refining import examples_for
 from horl_hpc.pipeline.registry import FRAME_MODELS, TEMPORAL_MODELS
 from horl_hpc.storage.pair_features import PairFeatures, writing_features
 from horl_hpc.structures.batches import FrameBatch, Images
@@ -133,7 +133,7 @@ def _temporal(name: str, load: Load, feature_width: int, setup: Setup) -> Record
             writer.add("sgdet", clips.pair_frames, rng.random((len(clips.pairs), feature_width)).astype(np.float16))
         features = PairFeatures.of([shard], "sgdet")
     model = module.build(settings, load.vocabulary, features.width if features else 0).to(setup.world.device)
-    examples = ClipExamples(with_frames=model.reads_frames)
+    examples = examples_for(model)
     examples.add(clips, truth, features=features)
     batch = examples.batch(np.arange(load.videos), None).to(setup.world.device)
     return _both(model, partial(model.losses, batch), partial(model, batch), settings.train, len(truth), setup)

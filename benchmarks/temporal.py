@@ -15,9 +15,8 @@ from horl_hpc.data.clip_examples import ClipExamples
 from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.recall import find_hits
 from horl_hpc.models.temporal.base import TemporalModel
-from horl_hpc.pipeline.refining import Question
+from horl_hpc.pipeline.refining import BLEND_SHARES, Choice, Question
 from horl_hpc.pipeline.registry import chosen_module
-from horl_hpc.pipeline.stages.temporal import BLEND_SHARES
 from horl_hpc.structures.clip_batch import ClipBatch
 from horl_hpc.structures.graphs import Graphs
 
@@ -68,9 +67,10 @@ def measure(setup: Setup) -> Record:
 
 def _recall(model: TemporalModel, validation: Question, truth: Graphs, world: World) -> float:
     """The mean of R@10, R@20 and R@50 at the best blend."""
-    scores = validation.scores(model.eval(), VALIDATION_BATCH_SIZE, world)
+    answer = validation.answer(model.eval(), VALIDATION_BATCH_SIZE, world)
     model.train()
-    return max(find_hits(truth, validation.fused(scores, a)).validation_metrics()["recall"] for a in BLEND_SHARES)
+    options = (validation.fused(answer, Choice(borrow=False, blend=share)) for share in BLEND_SHARES)
+    return max(find_hits(truth, option).validation_metrics()["recall"] for option in options)
 
 
 def _question(videos: int, rng: np.random.Generator) -> tuple[Question, Graphs]:

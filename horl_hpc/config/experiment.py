@@ -127,6 +127,7 @@ class TemporalSettings(ModelSettings):
     fusion: Annotated[Literal["blend", "thesis"], AnyCase] = "blend"
     blend: Fraction | None = None  # None: chosen on the validation videos
     borrow: bool | None = None  # likewise
+    relabel: bool | None = None  # likewise, for a model that classifies boxes again
     subject_reach: Whole = 30
     object_reach: Whole = 1
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import torch
 
+from horl_hpc.data.trails import Paths
 from horl_hpc.storage.pair_features import PairFeatures
 from horl_hpc.structures.batches import FrameBatch
-from horl_hpc.structures.clip_batch import ClipBatch, ClipFrames
+from horl_hpc.structures.clip_batch import ClipBatch, ClipFrames, ClipTracks
 from horl_hpc.structures.graphs import NO_TRACK, Graphs
-from horl_hpc.structures.matching import matching_boxes, matching_pairs
+from horl_hpc.structures.linking import link_tracks
+from horl_hpc.structures.matching import matching_boxes, matching_pairs, true_classes
 from horl_hpc.structures.ragged import Floats, Ints, Mask, group_ids, join, offsets_of, owners_of, spans
 
 
@@ -33,27 +35,45 @@ class _Frames:
     clip: Graphs
     targets: Mask  # (P, R)
     features: PairFeatures | None
+    tracks: tuple[Paths, Ints] | None = None  # with each box's true class
 
 
 class ClipExamples:
     """Each video becomes one sequence for each subject track or, without tracks, for each subject class."""
 
-    def __init__(self, *, with_frames: bool = False) -> None:
-        self._with_frames = with_frames
+    def __init__(self, *, with_frames: bool = False, with_tracks: bool = False) -> None:
+        self._with_frames, self._with_tracks = with_frames or with_tracks, with_tracks
         self._videos: list[_Sequences] = []
         self._frames: list[_Frames] = []
 
     def add(
-        self, clips: Graphs, truth: Graphs, borrowed: Mask | None = None, features: PairFeatures | None = None
+        self,
+        clips: Graphs,
+        truth: Graphs,
+        borrowed: Mask | None = None,
+        features: PairFeatures | None = None,
+        between: Graphs | None = None,
     ) -> None:
-        """`truth` holds the same frames. `borrowed` marks the pairs that the frame model never saw."""
+        """`truth` holds the same frames. `borrowed` marks the pairs that the frame model never saw.
+
+        `between` has the clips' own tracks in all frames, where the data set knows them between the sampled ones.
+        """
+        known = {clip.videos[0]: clip for clip in between.clips()} if between and self._with_tracks else {}
+        clips = link_tracks(clips) if self._with_tracks else clips
         scores = clips.pair_scores if borrowed is None else np.where(borrowed, 0, clips.pair_scores)
         pair_offsets = clips.pair_offsets[clips.video_offsets]
         for video, (clip, true_clip) in enumerate(zip(clips.clips(), truth.clips(), strict=True)):
             pairs = np.arange(pair_offsets[video], pair_offsets[video + 1])
             self._videos.append(_sequences(clip, true_clip, scores[pairs]))
             if self._with_frames:
-                self._frames.append(_Frames(clip, _targets(clip, true_clip), features and features.take(pairs)))
+                tracks = None
+                if self._with_tracks:
+                    tracks = Paths.of(clip, known.get(clip.videos[0])), true_classes(true_clip, clip)
+                targets = pair_targets(
+                    replace(clip, labels=np.where(tracks[1] > 0, tracks[1] - 1, clip.labels)) if tracks else clip,
+                    true_clip,
+                )
+                self._frames.append(_Frames(clip, targets, features and features.take(pairs), tracks))
 
     @property
     def groups(self) -> Ints:
@@ -80,6 +100,7 @@ class ClipExamples:
             step_count=int(lengths.sum()),
             longest=int(lengths.max()),
             frames=_clip_frames([self._frames[row] for row in rows]) if self._with_frames else None,
+            tracks=_clip_tracks([self._frames[row] for row in rows]) if self._with_tracks else None,
             **{name: torch.from_numpy(array) for name, array in arrays.items()},
         )
 
@@ -98,7 +119,19 @@ def _clip_frames(videos: list[_Frames]) -> ClipFrames:
     )
 
 
-def _targets(clip: Graphs, truth: Graphs) -> Mask:
+def _clip_tracks(videos: list[_Frames]) -> ClipTracks:
+    parts = []
+    for number, video in enumerate(videos):
+        assert video.tracks is not None
+        clip, (paths, classes) = video.clip, video.tracks
+        times = (clip.frames[clip.box_frames] - clip.frames[0]).astype(np.float32)
+        parts.append((np.full(len(times), number), clip.tracks, times, clip.scores, *paths.trails(clip), classes))
+    owners, tracks, *columns = map(np.concatenate, zip(*parts, strict=True))
+    return ClipTracks(*map(torch.from_numpy, (group_ids(owners, tracks), *columns)))
+
+
+def pair_targets(clip: Graphs, truth: Graphs) -> Mask:
+    """(P, R) the predicates of every true pair that each pair would hit."""
     targets = np.zeros(clip.predicates.shape, dtype=bool)
     true_pairs, pairs = matching_pairs(truth, clip)
     matches, predicates = np.nonzero(truth.listed[true_pairs])

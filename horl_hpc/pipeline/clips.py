@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import Dataset
 
 from horl_hpc.config.names import SPLITS, TASKS, Split, Task
-from horl_hpc.data.clip_examples import _targets
+from horl_hpc.data.clip_examples import pair_targets
 from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.errors import InputError, suggest
 from horl_hpc.storage.pair_features import PairFeatures
@@ -58,7 +58,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
         index = range(len(self))[index]
         clip, truth = self._clips[index], self._truth[index]
         arrays = {"frames": clip.frames, "sizes": clip.sizes, **_structure(clip), "scores": clip.scores}
-        arrays |= {"predicates": np.nan_to_num(clip.predicates), "targets": _targets(clip, truth)}
+        arrays |= {"predicates": np.nan_to_num(clip.predicates), "targets": pair_targets(clip, truth)}
         arrays |= {f"true_{name}": array for name, array in (_structure(truth) | {"predicates": truth.listed}).items()}
         if self._features is not None:
             arrays["features"] = self._features.take(np.arange(*self._first_pairs[index : index + 2])).read()

@@ -38,6 +38,7 @@ TEMPORAL_MODELS = {
     "cnn-bilstm": "horl_hpc.models.temporal.cnn_bilstm",
     "horl-cnn": "horl_hpc.models.temporal.horl_cnn",
     "horl-linear": "horl_hpc.models.temporal.horl_linear",
+    "horl-tracks": "horl_hpc.models.temporal.horl_tracks",
     "smoothing": "horl_hpc.models.temporal.smoothing",
     "sttran": "horl_hpc.models.temporal.sttran",
 }

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from horl_hpc.data.clip_examples import ClipExamples
 from horl_hpc.errors import InputError, abridge
 from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.objects import relabels
 from horl_hpc.models.temporal.base import TemporalModel
 from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.own_files import SEE_GUIDE, blamed_on
+from horl_hpc.pipeline.refining import examples_for
 from horl_hpc.pipeline.untrained import feature_width, untrained_model
 from horl_hpc.structures.batches import FrameBatch, Guesses, Images
 from horl_hpc.structures.builder import GraphsBuilder
@@ -53,7 +53,7 @@ def _try_frame_model(model: FrameModel, graphs: Graphs, file: Path) -> None:
 
 
 def _try_temporal_model(model: TemporalModel, graphs: Graphs, width: int, file: Path) -> None:
-    examples = ClipExamples(with_frames=model.reads_frames)
+    examples = examples_for(model)
     examples.add(graphs.with_pairs(graphs.pairs, np.random.default_rng(0).random(graphs.predicates.shape, "f")), graphs)
     batch = examples.batch(np.arange(len(FRAMES)), None)
     if batch.frames:

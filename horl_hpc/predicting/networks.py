@@ -84,7 +84,7 @@ class Networks:
         count, width = clip.features.shape
         places = np.stack([np.zeros(count, dtype=np.int64), np.arange(count)], axis=1)
         features = _FeaturesInMemory((), TASK, width, places, clip.features) if width else None
-        return self._refiner.refine(clip.graphs, TASK, self._choice, self.world, features)
+        return self._refiner.refine(clip.graphs, self._choice, self.world, features)
 
     def _load(self, model: nn.Module, file: Path) -> None:
         if not file.is_file():

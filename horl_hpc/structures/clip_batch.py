@@ -6,6 +6,21 @@ from torch import Tensor
 
 from horl_hpc.structures.batches import Batch, FrameBatch
 
+TRAIL_OFFSETS = (-32, -16, -8, -4, -2, 0, 2, 4, 8, 16, 32)  # in frames of the video, sampled or not
+NOW = TRAIL_OFFSETS.index(0)
+
+
+@dataclass(frozen=True, eq=False)
+class ClipTracks(Batch):
+    """The N boxes of `ClipFrames` as parts of tracks, which are linked here where the data has none."""
+
+    box_tracks: Tensor  # (N,) numbered through the batch, from 0
+    box_times: Tensor  # (N,) float32, in frames since the video's first sampled one
+    box_scores: Tensor  # (N,)
+    trails: Tensor  # (N, T, 4) the box's track at each of TRAIL_OFFSETS
+    trail_times: Tensor  # (N, T) those offsets, cut short at the track's ends
+    true_classes: Tensor  # (N,) of the true box that it lies on, from 1; 0 for none
+
 
 @dataclass(frozen=True, eq=False)
 class ClipFrames(Batch):
@@ -39,7 +54,12 @@ class ClipBatch(Batch):
     predicates: Tensor  # (P, R) the frame model's relation scores
     true_cells: Tensor  # (Q, 3) step, object class and predicate of each true relation
     frames: ClipFrames | None = None
+    tracks: ClipTracks | None = None
 
     def whole_frames(self) -> ClipFrames:
         assert self.frames is not None, "only for a model that sets reads_frames"
         return self.frames
+
+    def whole_tracks(self) -> ClipTracks:
+        assert self.tracks is not None, "only for a model that sets reads_tracks"
+        return self.tracks

@@ -89,6 +89,11 @@ def test_the_frame_model_keeps_known_predicates_and_counts_its_own_prior(tuned, 
     assert "prior" not in read_weights(plan.runs[0].folders["relations"].inputs / "carried.safetensors")
 
 
+def test_the_temporal_model_keeps_known_cells(tuned, export):
+    ours, theirs = (x["refiner.decode.weight"] for x in weights(tuned, export, "temporal"))
+    torch.testing.assert_close(ours.view(3, 2, -1)[1, 1], theirs.view(4, 5, -1)[1, 0])
+
+
 def test_the_export_sets_the_models_but_not_their_training_and_the_user_wins(root, export, tmp_path):
     config = tuning(tmp_path, root, export, "detector.max_detections=7").runs[0].config
     assert [config["detector"][key] for key in ("width", "weights", "max_detections")] == [8, None, 7]

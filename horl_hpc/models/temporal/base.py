@@ -2,10 +2,11 @@
 
 A model's module has a `Settings` class and `build(settings, vocabulary, features) -> TemporalModel`.
 `features` is the width of the stored pair features, or 0 unless the settings want them and there are some.
+It may also have `check(settings, vocabulary)`, which raises `InputError` at submission if the two do not fit.
 """
 
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
@@ -14,8 +15,16 @@ from horl_hpc.structures.clip_batch import ClipBatch
 START_LOGIT = -4.0  # nearly all triplets are false
 
 
+class Answer(NamedTuple):
+    predicates: Tensor  # (P, R)
+    labels: Tensor | None = None  # (N,) this and the next from a model that classifies boxes again
+    scores: Tensor | None = None
+
+
 class TemporalModel(nn.Module):
     reads_frames: ClassVar[bool] = False  # whether it calls `ClipBatch.whole_frames`
+    reads_tracks: ClassVar[bool] = False  # and `whole_tracks`; its targets then go by true labels, not detected ones
+    relabels: ClassVar[bool] = False  # whether its `answer` has labels and scores
 
     def calibrate(self, batches: Iterable[ClipBatch]) -> None:
         """Fill buffers from the training videos, before training."""
@@ -23,6 +32,9 @@ class TemporalModel(nn.Module):
     def forward(self, batch: ClipBatch) -> Tensor:
         """(P, R) float32 relation scores in [0, 1], for each pair of the batch."""
         raise NotImplementedError
+
+    def answer(self, batch: ClipBatch) -> Answer:
+        return Answer(self(batch))
 
     def losses(self, batch: ClipBatch) -> dict[str, Tensor]:
         """Each term for each video, (V,). A model without parameters needs none."""

@@ -1,0 +1,86 @@
+"""Random changes to whole videos of tracks, which leave their relations true or map them to others."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from horl_hpc.errors import InputError, suggest
+from horl_hpc.structures.clip_batch import ClipBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+# Standard deviations at strength 1: of the log of zoom, of stretch and of speed, and of a shift in frame sizes.
+ZOOM, STRETCH, SPEED, SHIFT = 0.2, 0.07, 0.3, 0.07
+BOX_ERROR = 0.04  # likewise, in box sizes: of a track's steady error, and at most of its trembling
+
+
+def words_of(predicate: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", predicate.casefold()))
+
+
+def swapped(vocabulary: Vocabulary, swaps: Mapping[str, str], key: str) -> list[int]:
+    """For each predicate, the one that its name becomes when these phrases change places; else itself."""
+    names = [" ".join(words_of(name)) for name in vocabulary.predicates]
+    phrases = {" ".join(words_of(a)): " ".join(words_of(b)) for a, b in swaps.items()}
+    phrases |= {b: a for a, b in phrases.items()}
+    for phrase in phrases:
+        if not any(f" {phrase} " in f" {name} " for name in names):
+            raise InputError(f"temporal.{key}: no predicate has the words {phrase!r}. {suggest(phrase, names)}")
+    pattern = "|".join(rf"\b{phrase}\b" for phrase in sorted(phrases, key=len, reverse=True))
+    changed = [re.sub(pattern, lambda match: phrases.get(match[0], ""), name) for name in names]
+    return [names.index(new) if new != names[own] and new in names else own for own, new in enumerate(changed)]
+
+
+class Augmentation(nn.Module):
+    """Mirrors and reverses half of the videos each, where a mapping of predicates is given, and shakes all."""
+
+    mirrored: Tensor | None
+    reversed: Tensor | None
+
+    def __init__(self, *, mirrored: list[int] | None, reversed_: list[int] | None, shake: float) -> None:
+        super().__init__()
+        for name, mapping in (("mirrored", mirrored), ("reversed", reversed_)):
+            self.register_buffer(name, None if mapping is None else torch.tensor(mapping), persistent=False)
+        self.shake = shake
+
+    def forward(self, batch: ClipBatch) -> ClipBatch:
+        clips, tracks = batch.whole_frames(), batch.whole_tracks()
+        frames, trails, offsets, times = clips.frames, tracks.trails, tracks.trail_times, tracks.box_times
+        predicates, targets, features = batch.predicates, frames.targets, clips.features
+        sizes, videos = frames.sizes[frames.box_frames].repeat(1, 2)[:, None], clips.frame_videos[frames.box_frames]
+
+        def drawn(*shape: int, normal: bool = True) -> Tensor:
+            """(N, 1, ...) the same for all boxes of a video."""
+            return (torch.randn if normal else torch.rand)(batch.video_count, 1, *shape, device=videos.device)[videos]
+
+        for mapping in (self.mirrored, self.reversed):
+            if mapping is None:
+                continue
+            chosen = drawn(normal=False) < 0.5
+            of_pairs = chosen[frames.pairs[:, 0]]
+            predicates, targets = (x[:, mapping].where(of_pairs, x) for x in (predicates, targets))
+            if mapping is self.mirrored:
+                across = trails.new_tensor([1, 0, 1, 0]).bool() & chosen[..., None]
+                trails = (sizes - trails.roll(2, dims=2)).where(across, trails)
+                features = features * ~of_pairs  # they cannot be mirrored
+            else:
+                trails, offsets = (
+                    trails.flip(1).where(chosen[..., None], trails),
+                    (-offsets.flip(1)).where(chosen, offsets),
+                )
+                times = (-times).where(chosen[:, 0], times)
+        if self.shake:
+            zoom = (self.shake * (ZOOM * drawn(1) + STRETCH * drawn(2))).exp().repeat(1, 1, 2)
+            trails = (trails - sizes / 2) * zoom + sizes * (0.5 + self.shake * SHIFT * drawn(2).repeat(1, 1, 2))
+            offsets = offsets * (self.shake * SPEED * drawn()).exp()
+            trembling = (2 * drawn(1, normal=False) - 1).clamp(min=0)  # as a detector's boxes do, in half the videos
+            errors = torch.randn_like(trails[:, :1])[tracks.box_tracks] + trembling * torch.randn_like(trails)
+            trails = trails + self.shake * BOX_ERROR * errors * (trails[..., 2:] - trails[..., :2]).repeat(1, 1, 2)
+        return replace(
+            batch,
+            predicates=predicates,
+            frames=replace(clips, frames=replace(frames, targets=targets), features=features),
+            tracks=replace(tracks, trails=trails, trail_times=offsets, box_times=times),
+        )

@@ -1,0 +1,215 @@
+"""HORL-Tracks: a pair is its boxes' motion and its frame scores; it attends along its track and across its frame."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from horl_hpc.config.base import Count, NonNegative, Whole
+from horl_hpc.config.experiment import TemporalSettings, Train
+from horl_hpc.models.linear import WideLinear
+from horl_hpc.models.segments import segment_sum
+from horl_hpc.models.temporal.augmentation import Augmentation, swapped, words_of
+from horl_hpc.models.temporal.base import START_LOGIT, Answer, TemporalModel
+from horl_hpc.models.temporal.grouped_attention import GroupedAttention
+from horl_hpc.models.temporal.motion import BOX_FEATURES, PAIR_FEATURES, box_motion, pair_motion
+from horl_hpc.models.temporal.track_attention import HEADS, along_tracks
+from horl_hpc.models.temporal.track_labels import TrackLabels
+from horl_hpc.structures.clip_batch import NOW, ClipBatch
+from horl_hpc.structures.vocabulary import Vocabulary
+
+CALIBRATION_BATCHES = 64
+SMALLEST_SPREAD = 0.1  # a feature that hardly varies in training must not explode outside it
+
+
+class Settings(TemporalSettings):
+    visual: bool = True  # use the frame model's pair features, where it has any
+    hidden: Annotated[Count, Field(multiple_of=2 * len(HEADS))] = 96
+    layers: Whole = 2
+    dropout: Annotated[float, Field(strict=True, ge=0, lt=1)] = 0.1
+    motion: bool = True
+    shared_words: bool = True  # predicates whose names share a word share weights
+    mirror: dict[str, str] | None = None  # the words that change places in a mirror; None: never mirror
+    reverse: dict[str, str] | None = None  # likewise, when time runs backwards
+    shake: NonNegative = 1.0
+    train: Train = Train(epochs=20, batch_size=16, lr=3e-3, weight_decay=0.1, clip_norm=1)
+
+    @property
+    def wants_features(self) -> bool:
+        return self.visual
+
+
+class Standardize(nn.Module):
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+
+    def fit(self, rows: Tensor) -> None:
+        if len(rows) > 1:
+            self.mean.copy_(rows.mean(dim=0))
+            self.spread.copy_(rows.std(dim=0).clamp(min=SMALLEST_SPREAD))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (rows - self.mean) / self.spread
+
+
+class Layer(nn.Module):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.ask = nn.Sequential(nn.LayerNorm(width), WideLinear(width, 3 * width // 2))
+        self.hear = WideLinear(width // 2, width)
+        self.norm = nn.LayerNorm(width)
+        self.tell = nn.Sequential(WideLinear(2 * width, width), nn.GELU(), WideLinear(width, 2 * width))
+        self.think = nn.Sequential(
+            nn.LayerNorm(width), WideLinear(width, 2 * width), nn.GELU(), WideLinear(2 * width, width)
+        )
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, rows: Tensor, pairs: Tensor, box_count: int, attend: GroupedAttention) -> Tensor:
+        """(P, width) -> (P, width). Pairs of one frame hear of each other through the boxes that they share."""
+        asked = self.ask(rows).unflatten(1, (3, len(HEADS), -1)).unbind(dim=1)
+        rows = rows + self.dropout(self.hear(attend(*asked).flatten(1)))
+        rows = rows + self.dropout(_to_pairs(self.tell(_to_boxes(self.norm(rows), pairs, box_count)), pairs))
+        return rows + self.dropout(self.think(rows))
+
+
+def _to_boxes(rows: Tensor, pairs: Tensor, box_count: int) -> Tensor:
+    """(P, D) -> (N, 2D): the mean of the pairs that each box is the subject of, and the object of."""
+    counts = [segment_sum(torch.ones_like(rows[:, :1]), ends, box_count).clamp(min=1) for ends in pairs.T]
+    return torch.cat([segment_sum(rows, ends, box_count) / n for ends, n in zip(pairs.T, counts, strict=True)], dim=1)
+
+
+def _to_pairs(boxes: Tensor, pairs: Tensor) -> Tensor:
+    """(N, 2D) -> (P, D): the subject's first half plus the object's second."""
+    as_subject, as_object = boxes.chunk(2, dim=1)
+    return as_subject.index_select(0, pairs[:, 0]) + as_object.index_select(0, pairs[:, 1])
+
+
+class Encoder(nn.Module):
+    """Makes one vector of all that is known about a pair in one frame."""
+
+    def __init__(self, settings: Settings, *, classes: int, predicates: int, features: int) -> None:
+        super().__init__()
+        width, self.motion = settings.hidden, settings.motion
+        self.box_scale, self.pair_scale = Standardize(BOX_FEATURES), Standardize(PAIR_FEATURES)
+        self.box, self.classes = WideLinear(BOX_FEATURES, width), nn.Embedding(classes, width)
+        self.roles = nn.Sequential(nn.GELU(), nn.Dropout(settings.dropout), WideLinear(width, 2 * width))
+        self.pair = nn.Sequential(WideLinear(PAIR_FEATURES + 1, width), nn.GELU(), WideLinear(width, width))
+        self.scores, self.doubt = WideLinear(predicates, width), nn.Linear(1, width, bias=False)
+        self.look = nn.Sequential(nn.LayerNorm(features), WideLinear(features, width)) if features else None
+        self.dropout = nn.Dropout(settings.dropout)
+        nn.init.normal_(self.classes.weight, std=0.5)
+        nn.init.zeros_(self.doubt.weight)  # and so it stays, in a model that trains on true boxes alone
+
+    def measure(self, batch: ClipBatch) -> tuple[Tensor, Tensor]:
+        frames, tracks = batch.whole_frames().frames, batch.whole_tracks()
+        trails = tracks.trails if self.motion else tracks.trails[:, NOW, None].expand_as(tracks.trails)
+        with torch.autocast(trails.device.type, enabled=False):
+            sizes = frames.sizes[frames.box_frames]
+            return box_motion(trails, tracks.trail_times, sizes), pair_motion(trails, tracks.trail_times, frames.pairs)
+
+    def forward(self, batch: ClipBatch) -> Tensor:
+        clips, (of_boxes, of_pairs) = batch.whole_frames(), self.measure(batch)
+        labels, pairs, tracks = clips.frames.labels, clips.frames.pairs, batch.whole_tracks().box_tracks
+        known = self.dropout(torch.ones_like(of_boxes[:, :1]))[tracks] > 0  # rare classes gain from guessing without
+        boxes = self.roles(self.box(self.box_scale(of_boxes)) + known * self.classes(labels))
+        alike = labels[pairs[:, :1]] == labels[pairs[:, 1:]]
+        rows = _to_pairs(boxes, pairs) + self.pair(torch.cat([self.pair_scale(of_pairs), alike], dim=1))
+        rows = rows + self.scores((batch.predicates + 1e-6).sqrt()) + self.doubt(1 - batch.pair_scores[:, None])
+        return rows + self.dropout(self.look(clips.features.float())) if self.look else rows
+
+
+class Classifier(nn.Module):
+    """A predicate's weights are its own, plus those of each word in its name."""
+
+    spelling: Tensor  # (R, words)
+    usual: Tensor  # (R,) the logit of each predicate's share of pairs
+
+    def __init__(self, names: Iterable[str], width: int, *, shared_words: bool) -> None:
+        super().__init__()
+        spelt = [words_of(name) * shared_words for name in names]
+        words = sorted({word for name in spelt for word in name}) or [""]
+        self.register_buffer("spelling", torch.tensor([[float(w in name) for w in words] for name in spelt]), False)
+        self.register_buffer("usual", torch.full((len(spelt),), START_LOGIT))
+        self.own, self.words = nn.Linear(width, len(spelt)), nn.Linear(width, len(words), bias=False)
+        nn.init.normal_(self.own.weight, std=0.005)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return F.linear(rows, self.own.weight + self.spelling @ self.words.weight, self.own.bias).float() + self.usual
+
+
+class HORLTracks(TemporalModel):
+    reads_frames = reads_tracks = relabels = True
+
+    def __init__(self, settings: Settings, vocabulary: Vocabulary, features: int) -> None:
+        super().__init__()
+        classes, width = len(vocabulary.objects), settings.hidden
+        self.augment = _augmentation(settings, vocabulary)
+        self.encode = Encoder(settings, classes=classes, predicates=len(vocabulary.predicates), features=features)
+        self.layers = nn.ModuleList(Layer(width, settings.dropout) for _ in range(settings.layers))
+        self.norm = nn.LayerNorm(width)
+        self.classify = Classifier(vocabulary.predicates, width, shared_words=settings.shared_words)
+        self.relabel = TrackLabels(classes=classes, width=2 * width, subject=vocabulary.subject_label)
+
+    @torch.no_grad()
+    def calibrate(self, batches: Iterable[ClipBatch]) -> None:
+        samples = ((*self.encode.measure(batch), batch.whole_frames().frames.targets) for batch in batches)
+        of_boxes, of_pairs, targets = map(torch.cat, zip(*islice(samples, CALIBRATION_BATCHES), strict=True))
+        self.encode.box_scale.fit(of_boxes)
+        self.encode.pair_scale.fit(of_pairs)
+        self.classify.usual.copy_(((targets.sum(dim=0) + 1) / (len(targets) + 2)).logit())
+
+    def logits(self, batch: ClipBatch) -> tuple[Tensor, Tensor]:
+        """(P, R) of predicates, given that both boxes are real, and (N, 1 + C) of classes."""
+        frames, tracks = batch.whole_frames().frames, batch.whole_tracks()
+        rows, attend = self.encode(batch), along_tracks(batch.pair_tracks, tracks.box_times[frames.pairs[:, 0]])
+        for layer in self.layers:
+            rows = layer(rows, frames.pairs, len(frames.boxes), attend)
+        rows = self.norm(rows)
+        return self.classify(rows), self.relabel(
+            _to_boxes(rows, frames.pairs, len(frames.boxes)), frames.labels, tracks
+        )
+
+    def forward(self, batch: ClipBatch) -> Tensor:
+        return self.answer(batch).predicates
+
+    def answer(self, batch: ClipBatch) -> Answer:
+        predicates, classes = self.logits(batch)
+        return Answer(predicates.sigmoid(), *self.relabel.best(classes, batch.whole_frames().frames.labels))
+
+    def losses(self, batch: ClipBatch) -> dict[str, Tensor]:
+        batch = self.augment(batch) if self.training else batch
+        clips, true_classes = batch.whole_frames(), batch.whole_tracks().true_classes
+        frames, (predicates, classes) = clips.frames, self.logits(batch)
+        errors = F.binary_cross_entropy_with_logits(predicates, frames.targets.float(), reduction="none").sum(dim=1)
+        errors = errors * (true_classes[frames.pairs] > 0).all(dim=1)
+        mistakes = F.cross_entropy(classes, true_classes, reduction="none")
+        videos = clips.frame_videos[frames.box_frames]
+        return {
+            "predicates": segment_sum(errors, videos[frames.pairs[:, 0]], batch.video_count),
+            "classes": segment_sum(mistakes, videos, batch.video_count),
+        }
+
+
+def _augmentation(settings: Settings, vocabulary: Vocabulary) -> Augmentation:
+    mirrored, reversed_ = (
+        None if swaps is None else swapped(vocabulary, swaps, key)
+        for key, swaps in (("mirror", settings.mirror), ("reverse", settings.reverse))
+    )
+    return Augmentation(mirrored=mirrored, reversed_=reversed_, shake=settings.shake)
+
+
+def check(settings: Settings, vocabulary: Vocabulary) -> None:
+    _augmentation(settings, vocabulary)
+
+
+def build(settings: Settings, vocabulary: Vocabulary, features: int = 0) -> TemporalModel:
+    return HORLTracks(settings, vocabulary, features)

@@ -1,0 +1,40 @@
+"""Classifies each box again, by what the detector said along its whole track."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from horl_hpc.models.temporal.track_attention import HEADS, along_tracks
+from horl_hpc.structures.clip_batch import ClipTracks
+
+START_TRUST = 2.0  # logits for each vote, so that it starts by following them
+
+
+class TrackLabels(nn.Module):
+    def __init__(self, *, classes: int, width: int, subject: int | None) -> None:
+        super().__init__()
+        self.classes, self.subject = classes, subject
+        self.read = nn.Sequential(nn.Linear(width + 3 + len(HEADS), width), nn.GELU())
+        self.classify, self.background = nn.Linear(width, classes), nn.Linear(width, 1)
+        self.trust = nn.Linear(width, 1 + len(HEADS))
+        nn.init.constant_(self.trust.bias, START_TRUST)
+
+    def forward(self, states: Tensor, labels: Tensor, tracks: ClipTracks) -> Tensor:
+        """(N, width) -> (N, 1 + C) float32 logits, the background's first."""
+        own = (F.one_hot(labels, self.classes) * tracks.box_scores[:, None])[:, None]
+        values = own.expand(-1, len(HEADS), -1)
+        blank = torch.zeros_like(values)
+        votes = torch.cat([own, along_tracks(tracks.box_tracks, tracks.box_times)(blank, blank, values)], dim=1)
+        lifetimes = tracks.trail_times[:, [0, -1]].abs().log1p()
+        states = self.read(torch.cat([states, votes.amax(dim=2), lifetimes], dim=1))
+        logits = self.classify(states) + (self.trust(states)[..., None] * votes).sum(dim=1)
+        return torch.cat([self.background(states), logits], dim=1).float()
+
+    def best(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """(N,) new labels, and their scores. A subject stays one, and an object too, since their pairs are formed."""
+        chances = logits.softmax(dim=1)[:, 1:]
+        if self.subject is not None:
+            is_subject = torch.arange(self.classes, device=labels.device) == self.subject
+            chances = chances.where(is_subject == is_subject[labels, None], -1)
+        scores, labels = chances.max(dim=1)
+        return labels, scores
