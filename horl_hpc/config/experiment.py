@@ -136,6 +136,13 @@ class TemporalSettings(ModelSettings):
         return False
 
 
+class JointSettings(Trainable):
+    enabled: bool = False
+    frames: Annotated[Count, Field(ge=2)] = 16  # the most in a clip
+    activation_checkpointing: bool = True
+    train: Train = Train(epochs=2, batch_size=4, lr=1e-4, clip_norm=1)
+
+
 class BoxSides(Settings):
     """In pixels, for each task."""
 
@@ -171,6 +178,7 @@ class Experiment(Start):
     relations: SerializeAsAny[RelationsSettings]
     extract: ExtractSettings = ExtractSettings()
     temporal: SerializeAsAny[TemporalSettings]
+    joint: JointSettings = JointSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
 
     @field_validator("name")

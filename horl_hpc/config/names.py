@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-Stage = Literal["prepare", "detector", "relations", "extract", "temporal", "evaluate"]
+Stage = Literal["prepare", "detector", "relations", "extract", "temporal", "joint", "evaluate"]
 Split = Literal["train", "validation", "test"]
 Task = Literal["predcls", "sgcls", "sgdet"]
 ProtocolName = Literal["unconstrained", "sttran-with", "sttran-semi", "sttran-no", "trace", "vg-with", "vg-no"]
@@ -20,10 +20,11 @@ METRICS = {
     "mean_recall": "Mean recall",
     "zero_shot_recall": "Zero-shot recall",
 }
+BORROWING, JOINT = "+borrowing", "+joint"  # end the names of variants of the frame model and of the temporal model
 DEFAULT_KS = (10, 20, 50, 100)
 HELD_OUT_SPLITS: tuple[Split, ...] = ("validation", "test")
 ARRAY_STAGES: tuple[Stage, ...] = ("prepare", "extract")
-TRAINING_STAGES: tuple[Stage, ...] = ("detector", "relations", "temporal")
+TRAINING_STAGES: tuple[Stage, ...] = ("detector", "relations", "temporal", "joint")
 GPU_STAGES: tuple[Stage, ...] = (*TRAINING_STAGES, "extract")
 
 # The section of a config that holds each stage's settings.

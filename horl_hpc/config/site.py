@@ -96,6 +96,7 @@ class Site(Settings):
 
     def resources(self, stage: Stage) -> Resources:
         """The stage's own values over the defaults, less those that this kind of stage cannot use."""
+        stage = "relations" if stage == "joint" and stage not in self.stages else stage  # it trains the same backbone
         default, own = (self.stages.get(name, Resources()) for name in ("default", stage))
         values = default.model_dump(exclude_unset=True) | ({} if stage in GPU_STAGES else {"gpus_per_node": 0})
         values |= own.model_dump(exclude_unset=True)

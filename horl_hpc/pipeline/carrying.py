@@ -3,6 +3,7 @@
 Which axes belong to the vocabulary is found by building the model for several sizes of it. Such an axis is taken to
 hold what all names share first, such as the background, and then each name's entries together, or each cell's of
 classes x predicates. A module that instead runs through all names several times sets `repeats_vocabulary`.
+One whose weights depend on the names in any other way has `settle()`, which moves them to such axes.
 """
 
 from collections.abc import Callable, Mapping, Sequence

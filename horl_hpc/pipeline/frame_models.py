@@ -52,6 +52,14 @@ def frame_model_of(work: Work, prior: torch.Tensor, folder: Path) -> FrameModel:
     return build_frame_model(work.experiment.relations, work.vocabulary, prior, detector, folder)
 
 
+def trained_frame_model(work: Work) -> FrameModel:
+    file = work.inputs["relations"].result / BEST
+    weights = read_weights(file)
+    model = frame_model_of(work, weights["prior"], file.parent)
+    load_weights(model, weights, file)
+    return model
+
+
 def relabelled(model: Relabeller, graphs: Graphs, sight: Sight, *, detected: bool) -> Graphs:
     """The detector's boxes with the model's labels and scores, and without the detections that become duplicates."""
     device = model.prior.device

@@ -12,12 +12,20 @@ from horl_hpc.pipeline import fine_tuning, given_detections
 from horl_hpc.pipeline.code import code_digest, own_digest
 from horl_hpc.pipeline.experiments import reused_stages
 from horl_hpc.pipeline.frame_model_hooks import hooks
-from horl_hpc.pipeline.registry import CHOICES, chosen_module, modules_behind, stage_module
+from horl_hpc.pipeline.registry import chosen_module, modules_behind, stage_module
 from horl_hpc.pipeline.start_model import start_weights
 from horl_hpc.progress import log
 from horl_hpc.storage import exported
 from horl_hpc.storage.fingerprints import Fingerprints, digest
 from horl_hpc.storage.runs import Run
+
+# Their code is in a stage's key, even where `reuse` has kept them from being trained again.
+MODELS_RUN: dict[Stage, tuple[Stage, ...]] = {
+    "relations": ("relations",),
+    "extract": ("relations",),
+    "temporal": ("temporal",),
+    "joint": ("relations", "temporal"),
+}
 
 
 class KeyMaker:
@@ -70,8 +78,8 @@ class KeyMaker:
                     inputs["weights"] = self.fingerprints.of({"weights": file})
             if stage == "extract":  # whoever asks for them, the result is the same
                 inputs["features"] = experiment.stores_features(pixels=pixels, stills=stills)
-            if own := experiment.own_models.get("relations" if stage == "extract" else stage):
-                inputs["own_code"] = own_digest(own[0])
+            if own := [experiment.own_models.get(section) for section in MODELS_RUN.get(stage, ())]:
+                inputs["own_code"] = [own_digest(model[0]) for model in own if model]
             if stage == "relations":
                 inputs |= self._named_files(stage, experiment.relations)
                 for outside_inputs in hooks(experiment.relations, "outside_inputs"):
@@ -80,6 +88,11 @@ class KeyMaker:
                 if stills:
                     continue
                 inputs |= {"tasks": tasks} | self._named_files(stage, experiment.temporal)
+            if stage == "joint":
+                if not experiment.joint.enabled:
+                    continue
+                if stills:
+                    raise InputError("joint.enabled is true, but still images have no temporal model. Set it to false.")
             keys[stage] = _key(experiment, stage, **inputs)
         return keys
 
@@ -111,9 +124,9 @@ class KeyMaker:
 def _key(experiment: Experiment, stage: Stage, **inputs: Any) -> str:
     name = SECTIONS[stage]
     section = getattr(experiment, name)
-    modules = [stage_module(stage), *(modules_behind(name, section) if name in CHOICES else [])]
-    if stage == "extract":  # which runs the frame model, even one that `reuse` has kept from being trained again
-        modules += modules_behind("relations", experiment.relations)
+    modules = [stage_module(stage), *(modules_behind(name, section) if stage == "prepare" else [])]
+    for model in MODELS_RUN.get(stage, ()):
+        modules += modules_behind(model, getattr(experiment, model))
     paths = {key for key, value in section if isinstance(value, Path) or value is None}  # files count by content
     settings = section.model_dump(mode="json", exclude=paths)
     if isinstance(section, Trainable):

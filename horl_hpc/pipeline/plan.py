@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from horl_hpc.config.experiment import Experiment
-from horl_hpc.config.names import STAGES, TRAINING_STAGES, Stage
+from horl_hpc.config.names import STAGES, Stage
 from horl_hpc.config.site import Site
 from horl_hpc.pipeline import code
 from horl_hpc.pipeline.fine_tuning import stage_start
@@ -22,7 +22,7 @@ from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.jobs import Job
 from horl_hpc.pipeline.keys import KeyMaker
 from horl_hpc.pipeline.registry import stage_module
-from horl_hpc.pipeline.start_model import start_weights
+from horl_hpc.pipeline.start_model import WEIGHTS, start_weights
 from horl_hpc.pipeline.try_out import try_out
 from horl_hpc.storage.files import atomic
 from horl_hpc.storage.runs import CONFIG, Run, Sweep, all_runs, all_sweeps, free_names, records_lock
@@ -87,7 +87,7 @@ class Plan:
             stage_detections(intake, experiment.detector.detections)
         if own := experiment.own_models.get(folder.stage):
             try_out(intake, folder.stage, own[0])
-        if experiment.start_from and folder.stage in TRAINING_STAGES:
+        if experiment.start_from and folder.stage in WEIGHTS:
             stage_start(intake, folder.stage)
 
     @contextmanager

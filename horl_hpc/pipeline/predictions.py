@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from safetensors import safe_open
 
-from horl_hpc.config.names import TASKS, Split, Stage, Task
+from horl_hpc.config.names import BORROWING, JOINT, TASKS, Split, Stage, Task
 from horl_hpc.data.filters import Filters
 from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.errors import InputError, suggest
@@ -62,12 +62,17 @@ class Stored:
     @cached_property
     def models(self) -> dict[str, tuple[Stage, str]]:
         """The stage and table that hold each, from the simplest to the last. Empty if the split lacks the task."""
-        task, frame_model = self.task, self.config["relations"]["model"]
+        task, frame_model, temporal_model = (
+            self.task,
+            self.config["relations"]["model"],
+            self.config["temporal"]["model"],
+        )
         places: dict[str, tuple[Stage, str]] = {
             PRIOR: ("extract", task),
             frame_model: ("extract", task),
-            f"{frame_model}+borrowing": ("temporal", f"{task}+borrowing"),
-            self.config["temporal"]["model"]: ("temporal", task),
+            frame_model + BORROWING: ("temporal", task + BORROWING),
+            temporal_model: ("temporal", task),
+            temporal_model + JOINT: ("joint", task),
         }
         return {
             model: (stage, table)

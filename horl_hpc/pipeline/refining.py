@@ -1,9 +1,11 @@
 """Applies a temporal model to clips."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from horl_hpc.config.experiment import TemporalSettings
 from horl_hpc.config.names import Task
@@ -32,6 +34,11 @@ class Choice:
     borrow: bool
     blend: float | None  # None: the thesis's output + input
     relabel: bool = False  # whether its labels and scores of boxes replace the detector's
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Self:
+        """From the summary of `temporal`, which also names the task whose weights serve."""
+        return TypeAdapter(cls).validate_python({key: value for key, value in stored.items() if key != "weights"})
 
     def __str__(self) -> str:
         fusion = "output + input" if self.blend is None else f"blend {self.blend:g}"

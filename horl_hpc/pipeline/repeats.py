@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from horl_hpc.config.names import SECTIONS, STAGES, TASKS, Split, Stage
+from horl_hpc.config.names import BORROWING, SECTIONS, STAGES, TASKS, Split, Stage
 from horl_hpc.pipeline import results
-from horl_hpc.storage.runs import Run
+from horl_hpc.storage.runs import Run, last_trainer
 from horl_hpc.tracking.entries import flattened
 
 STORAGE_KEYS = ("shards", "encoding")  # of `data`: they leave the truth as it is
@@ -51,7 +51,7 @@ class Method:
 
     @property
     def is_temporal(self) -> bool:
-        return self.model == self.runs[0].config["temporal"]["model"]
+        return last_trainer(self.runs[0].config, self.model) != "relations"
 
 
 def methods_of(runs: Iterable[Run], split: Split) -> list[Method]:
@@ -71,14 +71,15 @@ def methods_of(runs: Iterable[Run], split: Split) -> list[Method]:
 
 
 def _add(methods: list[Method], run: Run, model: str, truth: str, values: dict[Measure, tuple[float, Run]]) -> None:
-    last: Stage = "temporal" if model == run.config["temporal"]["model"] else "extract"
+    last: Stage = "extract" if (trainer := last_trainer(run.config, model)) == "relations" else trainer
     stages = [stage for stage in STAGES[1 : STAGES.index(last) + 1] if stage in run.keys]
     sections = {stage: run.config[SECTIONS[stage]] for stage in stages}
     if model == "frequency":
         sections["relations"] = {"prior_smoothing": sections["relations"]["prior_smoothing"]}
-    if "+" in model:
+    if model.endswith(BORROWING):
         sections["temporal"] = {key: run.config["temporal"][key] for key in ("subject_reach", "object_reach")}
     general = {"precision": run.config["precision"], "data": {"encoding": run.config["data"]["encoding"]}}
+    general |= {key: run.config[key] for key in ("start_from", "start_parts") if run.config.get("start_from")}
     settings = {
         key: v
         for key, v in flattened(general | {str(s): own for s, own in sections.items()}).items()

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from horl_hpc.cluster import queue
 from horl_hpc.cluster.slurm import Submission, check_can_submit
-from horl_hpc.errors import HorlError
+from horl_hpc.errors import HorlError, InputError
 from horl_hpc.pipeline import code
 from horl_hpc.pipeline.jobs import Job, Shift, sized_like
 from horl_hpc.pipeline.plan import Plan
@@ -74,6 +74,8 @@ def submissions(plan: Plan, folders: list[StageFolder], largest_array: int) -> I
     """Where a stage has more jobs than the site takes, each element of its array works through several."""
     site = plan.site
     stages = {stage: _jobs(plan, list(group)) for stage, group in groupby(folders, key=lambda folder: folder.stage)}
+    if len(stages) > site.max_jobs:
+        raise InputError(f"site.max_jobs is {site.max_jobs}, but {len(stages)} stages need a job each. Raise it.")
     most = largest_array
     while sum(min(len(jobs), most) for jobs in stages.values()) > site.max_jobs:
         most = min(most, site.max_jobs) - 1

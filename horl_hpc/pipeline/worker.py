@@ -78,7 +78,7 @@ def _work(job: Job, site: Site, place: Placement, world: World) -> int:
         if world.is_first:
             job.attempt.start(ranks=world.size, device=world.device.type, bf16=world.bf16)
             log.info("%s of %s: %s", job.stage, job.run.name, _describe(place, world))
-        if site.local_scratch and job.sized_like in ("detector", "relations"):  # they read each frame many times
+        if site.local_scratch and job.sized_like in ("detector", "relations", "joint"):  # they read each frame often
             inputs["prepare"] = stack.enter_context(copied_to_node(inputs["prepare"], site.local_scratch, job, world))
         stage_module(job.stage).run(Work(experiment, folder, inputs, place, world, 60 * site.checkpoint_minutes))
     if world.is_first and not folder.done:

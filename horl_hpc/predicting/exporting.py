@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from horl_hpc.config.names import HELD_OUT_SPLITS
+from horl_hpc.config.names import HELD_OUT_SPLITS, TRAINING_STAGES
 from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.errors import InputError
 from horl_hpc.pipeline import results
@@ -25,15 +25,16 @@ from horl_hpc.storage.stage_folder import BEST, VOCABULARY
 def export_model(run: Run, to: Path) -> Description:
     _check_finished(run)
     folders = {stage: folder for stage, folder in run.folders.items() if folder.done}
+    tuned = folders["joint"].result if "joint" in folders else None
     files = {
         exported.VOCABULARY: folders["prepare"].result / VOCABULARY,
-        exported.RELATIONS_WEIGHTS: folders["relations"].result / BEST,
+        exported.RELATIONS_WEIGHTS: (tuned / "relations" if tuned else folders["relations"].result) / BEST,
     }
     if "detector" in folders and folders["detector"].result.joinpath(BEST).exists():
         files[exported.DETECTOR_WEIGHTS] = folders["detector"].result / BEST
     temporal = folders["temporal"].summary() if "temporal" in folders else {}
     if choice := _choice_for_detections(temporal.get("choices", {})):
-        files[exported.TEMPORAL_WEIGHTS] = folders["temporal"].result / choice["weights"] / BEST
+        files[exported.TEMPORAL_WEIGHTS] = (tuned or folders["temporal"].result) / choice["weights"] / BEST
     config = without_paths(run.config)
     description = Description(
         run=run.name,
@@ -77,7 +78,7 @@ def _check_finished(run: Run) -> None:
                 "Run it to the end, or see `horl status`."
             )
     for folder in run.folders.values():
-        if folder.done and folder.stage in ("detector", "relations", "temporal"):
+        if folder.done and folder.stage in TRAINING_STAGES:
             folder.verify()
 
 

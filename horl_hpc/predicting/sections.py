@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from horl_hpc.errors import InputError
 from horl_hpc.models.detector.start_weights import NAMED_SOURCES
@@ -49,7 +49,7 @@ def settings_of(folder: Path, about: Description, section: str, model_files: Seq
 
 def choice_of(folder: Path, stored: dict[str, Any]) -> Choice:
     try:
-        return TypeAdapter(Choice).validate_python({key: value for key, value in stored.items() if key != "weights"})
+        return Choice.of(stored)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(

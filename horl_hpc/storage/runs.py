@@ -1,6 +1,6 @@
 """Run records, each an experiment's settings and the keys of its stages, and sweep records, which list runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -42,7 +42,8 @@ class Run:
     @property
     def last_model(self) -> str:
         """The temporal model's name or, on still images, the frame model's."""
-        return str(self.config["temporal" if "temporal" in self.keys else "relations"]["model"])
+        name = str(self.config["temporal" if "temporal" in self.keys else "relations"]["model"])
+        return name + JOINT if "joint" in self.keys else name
 
     @property
     def own_files(self) -> dict[Stage, Path]:
@@ -85,6 +86,12 @@ class Sweep:
     def runs(self) -> list[Run]:
         """Less any whose folder has been removed."""
         return [run for name in self.trials if (run := _read_run(self.out / name / RUN_RECORD))]
+
+
+def last_trainer(config: Mapping[str, Any], model: str) -> Stage:
+    """The stage that trained this model of a run last."""
+    temporal = config["temporal"]["model"]
+    return "joint" if model == temporal + JOINT else "temporal" if model == temporal else "relations"
 
 
 def records_lock(out: Path) -> FileLock:

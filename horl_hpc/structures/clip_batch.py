@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from horl_hpc.structures.batches import Batch, FrameBatch
+from horl_hpc.structures.batches import Batch, FrameBatch, Images
 
 TRAIL_OFFSETS = (-32, -16, -8, -4, -2, 0, 2, 4, 8, 16, 32)  # in frames of the video, sampled or not
 NOW = TRAIL_OFFSETS.index(0)
@@ -63,3 +63,22 @@ class ClipBatch(Batch):
     def whole_tracks(self) -> ClipTracks:
         assert self.tracks is not None, "only for a model that sets reads_tracks"
         return self.tracks
+
+
+@dataclass(frozen=True, eq=False)
+class TaskClips(Batch):
+    """One task's boxes in some short clips, for a frame model and then for a temporal one."""
+
+    frames: FrameBatch  # the pairs that the frame model scores
+    clips: ClipBatch  # those, and any that borrowed boxes form
+    donors: Tensor  # for each of the latter, the former whose scores it takes, or -1
+    with_features: bool
+
+
+@dataclass(frozen=True, eq=False)
+class JointBatch(Batch):
+    """Short clips of F frames in all, with their images once for all tasks."""
+
+    images: Images | None
+    frame_clips: Tensor  # (F,)
+    tasks: tuple[TaskClips, ...]

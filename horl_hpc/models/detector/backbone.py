@@ -7,6 +7,7 @@ from math import gcd
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from torchvision.models.resnet import BasicBlock, Bottleneck
 from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
@@ -34,6 +35,7 @@ class ResNet(nn.Module):
         super().__init__()
         block, depths = LAYOUTS[name]
         norm = FrozenBatchNorm2d if pretrained else partial(nn.GroupNorm, gcd(32, width // 4))
+        self.recompute = False  # keep only each block's input for the backward pass
         self.conv1 = nn.Conv2d(3, width, 7, stride=2, padding=3, bias=False)
         self.bn1 = norm(width)
         self.stage_channels = [width * 2**stage * block.expansion for stage in range(4)]
@@ -58,7 +60,7 @@ class ResNet(nn.Module):
         outputs = []
         for stage in range(1, 5):
             for block in self.get_submodule(f"layer{stage}").children():
-                x = _residual(x, block)
+                x = checkpoint(_residual, x, block, use_reentrant=False) if self.recompute else _residual(x, block)
             outputs.append(x)
         return outputs
 

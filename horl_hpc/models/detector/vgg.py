@@ -1,6 +1,9 @@
 """VGG16's convolutions, under the names that torchvision and timm give them."""
 
+from itertools import islice
+
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 BLOCKS = ((2, 1), (2, 2), (3, 4), (3, 8), (3, 8))  # convolutions, and their channels in units of `width`
 FROZEN_BLOCKS = 2
@@ -20,12 +23,14 @@ class VGG16(nn.Module):
                 self.features.extend(nn.Sequential(conv, nn.ReLU(inplace=True)))
                 incoming = conv.out_channels
             self.features.append(nn.MaxPool2d(2))
+        self.recompute = False  # keep only each block's input for the backward pass
         self.stage_channels = [4 * width, 8 * width, 8 * width, 8 * width]
 
     def forward(self, x: Tensor) -> list[Tensor]:
         ends: list[Tensor] = []
-        for layer in self.features:
-            if isinstance(layer, nn.MaxPool2d):
-                ends = [*ends[-2:], x]
-            x = layer(x)
+        layers = iter(self.features)
+        for depth, _ in BLOCKS:
+            block = nn.Sequential(*islice(layers, 2 * depth))
+            x = checkpoint(block, x, use_reentrant=False) if self.recompute else block(x)
+            ends, x = [*ends[-2:], x], next(layers)(x)
         return [*ends, x]

@@ -140,7 +140,12 @@ class Classifier(nn.Module):
         self.register_buffer("spelling", torch.tensor([[float(w in name) for w in words] for name in spelt]), False)
         self.register_buffer("usual", torch.full((len(spelt),), START_LOGIT))
         self.own, self.words = nn.Linear(width, len(spelt)), nn.Linear(width, len(words), bias=False)
-        nn.init.normal_(self.own.weight, std=0.005)
+        nn.init.zeros_(self.words.weight)
+
+    def settle(self) -> None:
+        """Move what the words have learnt into the predicates, which another vocabulary can take by name."""
+        self.own.weight.data += self.spelling @ self.words.weight.data
+        self.words.weight.data.zero_()
 
     def forward(self, rows: Tensor) -> Tensor:
         return F.linear(rows, self.own.weight + self.spelling @ self.words.weight, self.own.bias).float() + self.usual

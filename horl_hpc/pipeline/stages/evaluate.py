@@ -15,6 +15,7 @@ from horl_hpc.pipeline.predictions import Stored, training_classes
 from horl_hpc.pipeline.results import filters_of
 from horl_hpc.pipeline.work import Work
 from horl_hpc.storage.files import FORMAT_VERSION, atomic
+from horl_hpc.storage.runs import last_trainer
 from horl_hpc.storage.stage_folder import VIDEO_RECALLS
 
 
@@ -41,7 +42,7 @@ def run(work: Work) -> None:
             for hits in find_hits_under(stored.truth, stored.predicted(model), protocols):
                 about = {
                     "model": model,
-                    "stage": "temporal" if model == work.experiment.temporal.model else "relations",
+                    "stage": last_trainer(config, model),
                     "split": split,
                     "task": task,
                     "protocol": hits.protocol.name,

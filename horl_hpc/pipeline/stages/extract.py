@@ -13,13 +13,11 @@ from horl_hpc.models.relations.base import FrameModel
 from horl_hpc.models.relations.objects import relabels
 from horl_hpc.models.relations.regions import Sight
 from horl_hpc.models.relations.substitution import substitute
-from horl_hpc.pipeline.frame_models import frame_model_of, relabelled, score_pairs
+from horl_hpc.pipeline.frame_models import relabelled, score_pairs, trained_frame_model
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import progress
 from horl_hpc.storage.pair_features import FeatureWriter, writing_features
 from horl_hpc.storage.shards import read_tables, write_shard
-from horl_hpc.storage.stage_folder import BEST
-from horl_hpc.storage.weights import load_weights, read_weights
 from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.graphs import Graphs
 from horl_hpc.structures.matching import candidate_pairs
@@ -32,11 +30,7 @@ LARGEST_HALF = torch.finfo(torch.float16).max
 
 def run(work: Work) -> None:
     settings, prepared = work.experiment.extract, work.inputs["prepare"]
-    file = work.inputs["relations"].result / BEST
-    weights = read_weights(file)
-    model = frame_model_of(work, weights["prior"], file.parent)
-    load_weights(model, weights, file)
-    model.to(work.world.device).eval()
+    model = trained_frame_model(work).to(work.world.device).eval()
     sees, stills = model.resize is not None, prepared.summary().get("stills", False)
     with_features = work.experiment.stores_features(pixels=sees, stills=stills)
 

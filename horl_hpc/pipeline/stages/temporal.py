@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from horl_hpc.config.names import HELD_OUT_SPLITS, Task
+from horl_hpc.config.names import BORROWING, HELD_OUT_SPLITS, Task
 from horl_hpc.data.clip_examples import ClipExamples
 from horl_hpc.distributed.world import World
 from horl_hpc.evaluation.recall import find_hits
@@ -50,7 +50,7 @@ def run(work: Work) -> None:
             question = refiner.question(stored_clips(work, [source], task), choice.borrow)
             refined[task] = question.fused(question.answer(refiner.model, size, work.world.alone()), choice)
             if choice.borrow:
-                refined[f"{task}+borrowing"] = question.clips
+                refined[task + BORROWING] = question.clips
         write_shard(shard, refined)
 
     work.write_shards([shard.name for split in HELD_OUT_SPLITS for shard in extracted.shards(split)], write)

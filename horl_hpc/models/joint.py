@@ -1,0 +1,57 @@
+"""A frame model and the temporal models behind it, as one network that learns from pixels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from horl_hpc.config.names import Task
+from horl_hpc.models.detector.backbone import Backbone
+from horl_hpc.models.relations.base import FrameModel
+from horl_hpc.models.segments import segment_mean
+from horl_hpc.models.temporal.base import TemporalModel
+from horl_hpc.structures.clip_batch import JointBatch, TaskClips
+
+
+class Joint(nn.Module):
+    """`temporal` has a model for each task of a batch, in the same order."""
+
+    def __init__(self, frame_model: FrameModel, temporal: Mapping[Task, TemporalModel], *, recompute: bool) -> None:
+        super().__init__()
+        self.frame_model, self.temporal = (
+            frame_model,
+            nn.ModuleDict({str(task): model for task, model in temporal.items()}),
+        )
+        for backbone in (module for module in frame_model.modules() if isinstance(module, Backbone)):
+            backbone.body.recompute = recompute
+
+    def losses(self, batch: JointBatch) -> dict[str, Tensor]:
+        """The frame model keeps a loss of its own, since its scores are still blended with the temporal ones."""
+        sight, terms = self.frame_model.look(batch.images), {}
+        for (name, temporal), task in zip(self.temporal.items(), batch.tasks, strict=True):
+            assert isinstance(temporal, TemporalModel)
+            scores = self.frame_model.scores_at_once(task.frames, sight)
+            terms[f"{name}/frames"] = _frame_loss(scores, task, batch.frame_clips)
+            clips = replace(task.clips, predicates=_lent(scores, task.donors))
+            if clips.frames and task.with_features:
+                features = self.frame_model.pair_features(task.frames, sight)
+                assert features is not None
+                clips = replace(clips, frames=replace(clips.frames, features=_lent(features, task.donors)))
+            if any(parameter.requires_grad for parameter in temporal.parameters()):
+                terms |= {f"{name}/{term}": value for term, value in temporal.losses(clips).items()}
+        # Heads that only relabel boxes take no part, but every rank must give every weight a gradient.
+        idle = 0 * sum(parameter.sum() for parameter in self.frame_model.parameters() if parameter.requires_grad)
+        return {term: value + idle for term, value in terms.items()}
+
+
+def _lent(rows: Tensor, donors: Tensor) -> Tensor:
+    """Each donor's row, or zeros for -1."""
+    return F.pad(rows, (0, 0, 0, 1))[donors]
+
+
+def _frame_loss(scores: Tensor, task: TaskClips, frame_clips: Tensor) -> Tensor:
+    with torch.autocast(scores.device.type, enabled=False):
+        errors = F.binary_cross_entropy(scores.float(), task.frames.targets.float(), reduction="none").sum(dim=1)
+    return segment_mean(errors, frame_clips[task.frames.pair_frames], task.clips.video_count)
