@@ -16,7 +16,19 @@ from horl_hpc.distributed.placement import Placement, usable_cpus
 from horl_hpc.distributed.world import join_world, pick_device
 from horl_hpc.errors import HorlError
 
-NAMES = ("prepare", "loader", "detector", "relations", "extract", "temporal", "evaluate", "predict", "scale", "models")
+NAMES = (
+    "prepare",
+    "loader",
+    "detector",
+    "relations",
+    "extract",
+    "temporal",
+    "tracks",
+    "evaluate",
+    "predict",
+    "scale",
+    "models",
+)
 Folder, File = (click.Path(exists=True, file_okay=file, dir_okay=not file, path_type=Path) for file in (False, True))
 
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from benchmarks.support.annotations import write_annotations
 from benchmarks.support.scenes import classified, detected, scored, true_graphs, video_lengths
-from benchmarks.support.setup import Setup
+from benchmarks.support.setup import HORL, Setup
 from benchmarks.support.timing import Record, compared, cpu_seconds, require_agreement, seconds_of
 from horl_hpc.errors import HorlError
 from horl_hpc.storage.metrics import read_points
@@ -37,7 +37,7 @@ CHECKED_K = 10
 class Rehearsal:
     def __init__(self, folder: Path, lengths: Ints, device: str) -> None:
         self.out, self.frames, self.peak_bytes = folder / "runs", int(lengths.sum()), 0
-        self.settings = [f"data.root={folder}", "relations.model=frequency", "temporal.train.epochs=1"]
+        self.settings = [f"data.root={folder}", "relations.model=frequency", *HORL, "temporal.train.epochs=1"]
         self.settings += [f"site.device={device}"]
         _apart(_write_truth, folder, lengths)
 

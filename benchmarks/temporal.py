@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from benchmarks.support.scenes import VOCABULARY, scored, true_graphs, video_lengths
-from benchmarks.support.setup import Setup
+from benchmarks.support.setup import HORL, Setup
 from benchmarks.support.stepping import Stepper
 from benchmarks.support.timing import Record, compared, device_clock, rates, require_agreement
 from horl_hpc.data.clip_examples import ClipExamples
@@ -39,7 +39,7 @@ class OneVideoAStep:
 
 def measure(setup: Setup) -> Record:
     count = setup.pick(tiny=8, cpu=2000, gpu=7500)
-    experiment, world, rng = setup.experiment(), setup.world, np.random.default_rng(0)
+    experiment, world, rng = setup.experiment(*HORL), setup.world, np.random.default_rng(0)
     train = experiment.training(experiment.temporal)
     torch.manual_seed(0)
     model = chosen_module("temporal", experiment.temporal).build(experiment.temporal, VOCABULARY).to(world.device)

@@ -14,5 +14,6 @@ relations:
   train: {epochs: 4, batch_size: 32, optimizer: sgd, lr: 0.001}
 
 temporal:
-  model: horl-linear
-  train: {epochs: 5, batch_size: 32}
+  model: horl-tracks
+  visual: false  # pair features would take up to 200 GB
+  train: {epochs: 5}

@@ -5,8 +5,10 @@ detector:
   backbone: resnet101
 
 temporal:
+  model: horl-linear
   fusion: thesis
   borrow: true
+  train: {epochs: 5, batch_size: 32}
 
 evaluate:
   protocols: [unconstrained]

@@ -27,7 +27,6 @@ extract:
   batch_size: 64
 
 temporal:
-  model: horl-linear
-  bottleneck: 64
+  model: horl-tracks
   hidden: 64
-  train: {epochs: 30, batch_size: 8, optimizer: adamw, lr: 0.01, weight_decay: 0.3}
+  train: {epochs: 10}

@@ -13,5 +13,5 @@ relations:
   train: {epochs: 8, batch_size: 16, lr: 0.0003}
 
 temporal:
-  model: horl-linear
+  model: horl-tracks
   train: {epochs: 30, batch_size: 8}

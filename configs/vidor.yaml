@@ -10,4 +10,5 @@ relations:
   train: {epochs: 4, batch_size: 64, lr: 0.001}
 
 temporal:
-  model: horl-linear
+  model: horl-tracks
+  train: {epochs: 5}

@@ -12,4 +12,6 @@ extract:
   batch_size: 256
 
 temporal:
-  model: horl-linear
+  model: horl-tracks
+  mirror: {left: right}
+  reverse: {toward: away}

@@ -12,3 +12,4 @@ cases:
   - {relations.model: reldn, temporal.model: horl-cnn}
   - {relations.model: reldn, temporal.model: cnn-bilstm}
   - {relations.model: reldn, temporal.model: sttran}
+  - {relations.model: reldn, temporal.model: horl-tracks}

@@ -123,7 +123,7 @@ class ExtractSettings(Settings):
 
 
 class TemporalSettings(ModelSettings):
-    model: ModelName = "horl-linear"
+    model: ModelName = "horl-tracks"
     fusion: Annotated[Literal["blend", "thesis"], AnyCase] = "blend"
     blend: Fraction | None = None  # None: chosen on the validation videos
     borrow: bool | None = None  # likewise

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, get_args
 
@@ -207,7 +208,7 @@ def _suited_to_model(files: list[Layer], typed: list[Layer], section: str) -> li
 
     A shipped file's tuning suits its own model alone. A user's stays, but for keys that the new model lacks.
     """
-    sections = [merged(layers).get(section) or {} for layers in ([x for x in files if x.shipped], files, files + typed)]
+    sections = [merged(layers).get(section) or {} for layers in (*accumulate([x] for x in files), files + typed)]
     if not all(isinstance(given, dict) for given in sections):
         return files  # and validation says what is wrong
 
@@ -217,15 +218,13 @@ def _suited_to_model(files: list[Layer], typed: list[Layer], section: str) -> li
         except InputError:  # validation will say so, unless this model is overridden
             return set()
 
-    of_shipped, of_files, of_chosen = map(keys_of, sections)
-    changed = _choice(sections[0], section) != _choice(sections[2], section)
-    tuned = of_shipped - MODEL_SECTIONS[section].model_fields.keys() | {"train"} if changed else set()
-
-    def trimmed(layer: Layer) -> Layer:
-        dropped = tuned if layer.shipped else of_files - of_chosen - {"model", "file"}
-        given = layer.values.get(section)
-        if not isinstance(given, dict):
+    def trimmed(layer: Layer, written_for: dict[str, Any]) -> Layer:
+        if not layer.values.get(section) or _choice(written_for, section) == _choice(chosen, section):
             return layer
-        return replace(layer, values=layer.values | {section: {k: v for k, v in given.items() if k not in dropped}})
+        tuned = keys_of(written_for) - MODEL_SECTIONS[section].model_fields.keys() | {"train"}
+        dropped = tuned if layer.shipped else keys_of(written_for) - keys_of(chosen) - {"model", "file"}
+        kept = {key: value for key, value in layer.values[section].items() if key not in dropped}
+        return replace(layer, values=layer.values | {section: kept})
 
-    return [trimmed(layer) for layer in files]
+    *earlier, chosen = sections
+    return list(map(trimmed, files, earlier))

@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from horl_hpc.config.names import STAGES, Stage
+from horl_hpc.config.names import JOINT, STAGES, Stage
 from horl_hpc.errors import InputError, suggest
 from horl_hpc.storage.files import read_record, write_record
 from horl_hpc.storage.stage_folder import StageFolder

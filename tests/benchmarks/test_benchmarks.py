@@ -10,7 +10,7 @@ from horl_hpc.config.names import PROTOCOLS
 from horl_hpc.pipeline.registry import FRAME_MODELS, TEMPORAL_MODELS
 from tests.support import ROOT
 
-ON_ONE_CORE = ("prepare", "loader", "detector", "relations", "extract", "temporal")
+ON_ONE_CORE = ("prepare", "loader", "detector", "relations", "extract", "temporal", "tracks")
 
 
 def run(*arguments):
