@@ -12,11 +12,7 @@ Value = TypeVar("Value")
 
 # On CPU the models keep their widths and proposal counts, and see frames at half the usual side.
 CPU_FRAMES = ("detector.short_side=300", "detector.long_side=500")
-HORL = (
-    "temporal.model=horl-linear",
-    "temporal.train.epochs=5",
-    "temporal.train.batch_size=32",
-)  # as the thesis presets
+HORL = ("temporal.model=horl-linear", "temporal.train.epochs=5", "temporal.train.batch_size=32")
 TINY_DETECTOR = (
     *("detector.backbone=resnet18", "detector.channels=16", "detector.hidden=16", "detector.short_side=54"),
     *("detector.long_side=96", "detector.train_proposals=40", "detector.test_proposals=40"),

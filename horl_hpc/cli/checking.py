@@ -7,7 +7,6 @@ import click
 
 from horl_hpc.cli.options import json_option, out_option, print_json
 from horl_hpc.cli.reports import PICTURE_SUFFIXES
-from horl_hpc.cli.scoring import evaluate_intervals
 from horl_hpc.errors import InputError
 
 DEFAULT_SHEET = "contact-sheet"
@@ -49,6 +48,3 @@ def check(
         with atomic(to) as temporary:
             temporary.write_bytes(sheet)
     (print_json if as_json else print_census)(census | {"contact_sheet": str(to) if sheet else None})
-
-
-COMMANDS: list[click.Command] = [check, evaluate_intervals]

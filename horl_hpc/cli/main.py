@@ -48,8 +48,9 @@ for command in (
     reports.draw,
     scoring.evaluate,
     scoring.export,
-    *checking.COMMANDS,
-    *predicting.COMMANDS,
+    scoring.evaluate_intervals,
+    checking.check,
+    predicting.predict,
     tracking.sync,
     tracking.ui,
 ):

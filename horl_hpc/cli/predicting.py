@@ -1,4 +1,4 @@
-"""horl export model, horl predict"""
+"""horl export model, horl export demo, horl predict"""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -31,6 +31,18 @@ def model(name: str, to: Path, out: Path) -> None:
     for stage, file in run.own_files.items():
         if stage in exported.own_files:
             click.echo(f"It holds no code. Keep {file}, and give it to `horl predict` as --model-file.")
+
+
+@export.command()
+@_to_option
+def demo(to: Path) -> None:
+    """Write some of the demo's videos with their JSON Lines, to try `horl predict` or `own_data` on."""
+    from horl_hpc.data.synthetic import write_dataset
+
+    if to.exists() and any(to.iterdir()):
+        raise InputError(f"{to}: is not empty. Choose another folder for --to.")
+    write_dataset(to, {"train": 40, "test": 8})
+    click.echo(f"Wrote {to}. The demo has not trained on its test videos, such as {to / 'videos' / 'test0000.mp4'}.")
 
 
 def _numbers(text: str) -> tuple[int, ...]:
@@ -99,6 +111,3 @@ def predict(
             return
         summary = wait_for(request, jobs)
     click.echo(f"Wrote {to}. Inputs: {len(summary.inputs):,}. Sampled frames: {summary.frames:,}.")
-
-
-COMMANDS: list[click.Command] = [predict]

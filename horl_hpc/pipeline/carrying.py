@@ -34,7 +34,7 @@ def carried(
     if (theirs.objects, theirs.predicates) == (ours.objects, ours.predicates):
         return dict(weights)
     classes, predicates = _matched(ours.objects, theirs.objects), _matched(ours.predicates, theirs.predicates)
-    model = build(ours)
+    model, weights = build(ours), _settled(weights, build(theirs))
     shapes = [_shapes(model), *(_shapes(build(_grown(ours, *growth))) for growth in GROWTHS)]
     repeating = tuple(
         f"{name}.".lstrip(".") for name, part in model.named_modules() if getattr(part, "repeats_vocabulary", False)
@@ -51,6 +51,16 @@ def carried(
 
 def shared_names(ours: Sequence[str], theirs: Sequence[str]) -> int:
     return int((_matched(ours, theirs).sources != NEW).sum())
+
+
+def _settled(weights: Mapping[str, Tensor], model: nn.Module) -> Mapping[str, Tensor]:
+    settling = [settle for part in model.modules() if (settle := getattr(part, "settle", None))]
+    if not settling:
+        return weights
+    model.load_state_dict(weights)
+    for settle in settling:
+        settle()
+    return model.state_dict()
 
 
 def _matched(ours: Sequence[str], theirs: Sequence[str]) -> _Names:

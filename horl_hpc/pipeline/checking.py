@@ -16,8 +16,8 @@ from horl_hpc.config.names import SPLITS
 from horl_hpc.data.census import census_of
 from horl_hpc.data.cleaning import clean
 from horl_hpc.data.dataset import DataSet, Video
+from horl_hpc.data.sources import CHECKING_THREADS, check_pixels, each_video, source_of
 from horl_hpc.pipeline.registry import chosen_module
-from horl_hpc.pipeline.stages.prepare import CHECKING_THREADS, Source, _check_pixels, _each, _place_of_pixels, _source
 from horl_hpc.progress import progress
 from horl_hpc.structures.ragged import ranks_within
 from horl_hpc.viz.contact_sheet import LONGEST_SIDE, Tile, draw_contact_sheet
@@ -29,18 +29,14 @@ def check_data(settings: DataSettings, frames: int, kind: str, *, decode: bool) 
     """The census, and a contact sheet of so many frames as png, svg or pdf."""
     with tempfile.TemporaryDirectory() as scratch:
         dataset = clean(chosen_module("data", settings).read(settings, Path(scratch)), settings)
-        _check_pixels(dataset)
+        check_pixels(dataset)
         if decode:
-            sources = [_source_of(video, dataset) for video in dataset.videos if video.pixels]
+            sources = [source_of(video, dataset) for video in dataset.videos if video.pixels]
             with progress("decoding videos", len(sources)) as advance:
-                list(_each(lambda source: len(source.encoded("jpeg")), sources, CHECKING_THREADS, advance))
+                list(each_video(lambda source: len(source.encoded("jpeg")), sources, CHECKING_THREADS, advance))
         tiles = [_tile(video, dataset) for video in _sample(dataset.videos, frames)]
     sheet = render(partial(draw_contact_sheet, tiles), kind) if tiles else None
     return {"format": settings.format} | census_of(dataset), sheet
-
-
-def _source_of(video: Video, dataset: DataSet) -> Source:
-    return _source(_place_of_pixels(video), video.truth, dataset.first_frame)
 
 
 def _sample(videos: list[Video], count: int) -> list[Video]:
@@ -58,7 +54,7 @@ def _sample(videos: list[Video], count: int) -> list[Video]:
 def _tile(video: Video, dataset: DataSet) -> Tile:
     frame, vocabulary, pixels = video.truth, dataset.vocabulary, None
     if video.pixels:
-        image = Image.open(io.BytesIO(_source_of(video, dataset).encoded("jpeg")[0]))
+        image = Image.open(io.BytesIO(source_of(video, dataset).encoded("jpeg")[0]))
         image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         pixels = np.asarray(image)
     repeats = np.bincount(frame.labels)

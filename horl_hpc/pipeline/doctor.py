@@ -24,6 +24,7 @@ from horl_hpc.distributed.world import World, join_world
 from horl_hpc.errors import HorlError
 from horl_hpc.pipeline import code
 from horl_hpc.pipeline.plan import Plan, Trial
+from horl_hpc.pipeline.start_model import start_weights
 from horl_hpc.progress import log
 from horl_hpc.storage.files import read_record, write_record
 from horl_hpc.storage.runs import records_lock
@@ -78,6 +79,8 @@ def _staged(experiment: Experiment, site: Site, out: Path, stage: str) -> str:
             plan.stage_in(folder, Path(scratch))
             if stage == "prepare":
                 return "the annotations are sound, and every video or frame that they name is there"
+            if start_weights(experiment, "detector"):
+                return f"the detector of {experiment.start_from} fits"
             if experiment.detector.weights:
                 return f"{experiment.detector.weights} fits {experiment.detector.backbone}"
     return "none are needed"

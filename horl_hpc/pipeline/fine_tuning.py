@@ -47,11 +47,6 @@ def _carried_from(file: Path, intake: Intake, stage: Stage) -> dict[str, Tensor]
         )
     if broken := [name for name, tensor in weights.items() if tensor.isnan().any()]:
         raise InputError(f"start_from: {file} has NaN in {broken[0]}. Export a run that has not diverged.")
-    if settling := [settle for part in model.modules() if (settle := getattr(part, "settle", None))]:
-        model.load_state_dict(weights)
-        for settle in settling:
-            settle()
-        weights = model.state_dict()
     if stage == "relations":
         del weights["prior"]  # which is counted anew
     result = carried(weights, theirs, ours, build)

@@ -7,7 +7,7 @@ from typing import Any
 
 from horl_hpc.predicting.description import Description
 from horl_hpc.reporting.tables import TASK_TITLES, describe_filters
-from horl_hpc.reporting.text import _escaped as escaped
+from horl_hpc.reporting.text import escaped
 from horl_hpc.structures.vocabulary import Vocabulary
 
 FRONT_MATTER = "---\nlibrary_name: horl-hpc\ntags: [scene-graph-generation, video]\n---"

@@ -1,7 +1,7 @@
 """An exported model's detector, frame model and temporal model, loaded and ready on a device."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -78,13 +78,17 @@ class Networks:
             graphs = score_tasks(self._frame_model, frames, found, settings, self.vocabulary, self.world, writer)[TASK]
         return Scored(graphs, features.values if writer else np.empty((len(graphs.pairs), 0), dtype=np.float16))
 
-    def refine(self, clip: Scored) -> Graphs:
+    def refine(self, clip: Scored, times: Mapping[int, float | None] | None = None) -> Graphs:
+        """With each frame's time, the model sees frames numbered at the rate of its training videos."""
         if self._refiner is None or not len(clip.graphs.pairs):
             return clip.graphs
         count, width = clip.features.shape
         places = np.stack([np.zeros(count, dtype=np.int64), np.arange(count)], axis=1)
         features = _FeaturesInMemory((), TASK, width, places, clip.features) if width else None
-        return self._refiner.refine(clip.graphs, self._choice, self.world, features)
+        graphs, trained = clip.graphs, self.description.sampling
+        if times and trained.seconds and None not in (seconds := [times[number] for number in graphs.frames.tolist()]):
+            graphs = replace(graphs, frames=(np.array(seconds) * trained.frames / trained.seconds).round().astype(int))
+        return replace(self._refiner.refine(graphs, self._choice, self.world, features), frames=clip.graphs.frames)
 
     def _load(self, model: nn.Module, file: Path) -> None:
         if not file.is_file():

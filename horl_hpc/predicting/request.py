@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from horl_hpc.data.sources import CHECKING_THREADS
 from horl_hpc.errors import InputError
-from horl_hpc.pipeline.stages.prepare import CHECKING_THREADS
 from horl_hpc.predicting.inputs import Input
 from horl_hpc.predicting.options import Options
 from horl_hpc.predicting.output import Output, Summary

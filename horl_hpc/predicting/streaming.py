@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -55,7 +56,9 @@ def predict_streams(
         name, parts = next(clips, (None, iter(())))
         for each in inputs:
             has_frames = each.name == name
-            windows = refine_in_windows(parts if has_frames else (), networks.refine, networks.window)
+            # Frames that are asked for by number keep it, as a data set's do.
+            refine = partial(networks.refine, times=feed.readings[each.name].times if each.numbers is None else None)
+            windows = refine_in_windows(parts if has_frames else (), refine, networks.window)
             yield Stream(each, feed.readings[each.name], (best_triplets(graphs, options.top) for graphs in windows))
             if has_frames:
                 name, parts = next(clips, (None, iter(())))

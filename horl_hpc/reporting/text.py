@@ -36,19 +36,19 @@ def _csv_field(value: Any) -> Any:
 
 def _markdown_table(table: Table) -> str:
     def fields(line: Line) -> list[str]:
-        detector = [_escaped(line.backbone or "-"), str(line.ap50 or "-")] if table.has_detector else []
+        detector = [escaped(line.backbone or "-"), str(line.ap50 or "-")] if table.has_detector else []
         recalls = [
             f"**{line.cells[at]}**" if table.is_best(line, at) else str(line.cells.get(at, "-")) for at in table.columns
         ]
-        return [_escaped(line.title), *detector, *recalls]
+        return [escaped(line.title), *detector, *recalls]
 
     names = ["Method", *(["Backbone", "AP50"] if table.has_detector else [])]
     heads = [*names, *(f"{TASK_TITLES[task]} @{k}" for task, k in table.columns)]
     alignments = [":--" if head in ("Method", "Backbone") else "--:" for head in heads]
     grid = [f"| {' | '.join(row)} |" for row in (heads, alignments, *map(fields, table.lines))]
-    caption = f"**{table.title}.** {_escaped(table.conditions)}"
-    return "\n".join([caption, "", *grid, "", _escaped(" ".join(table.notes)), ""])
+    caption = f"**{table.title}.** {escaped(table.conditions)}"
+    return "\n".join([caption, "", *grid, "", escaped(" ".join(table.notes)), ""])
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|~&$#!])", r"\\\1", printable(text))

@@ -41,7 +41,7 @@ def _affinity(graphs: Graphs, old: Ints, new: Ints) -> Doubles:
     shared, same_class = overlap(before, after, extra_pixel=True), graphs.labels[old] == graphs.labels[new]
     moved = np.hypot(*(after[:, :2] + after[:, 2:] - before[:, :2] - before[:, 2:]).T) / 2
     nearness = 1 - moved / (FARTHEST * np.hypot(*(before[:, 2:] - before[:, :2] + 1).T))
-    likeness = np.where(same_class, (nearness > 0) * (1 + nearness + shared), (shared >= MATCH_IOU) * shared)
+    likeness = np.where(same_class, (nearness > 0) * (1 + nearness + shared), (shared >= MATCH_IOU) * 2 * shared)
     # Confident boxes keep to each other, and leave a detector's weak duplicates to form tracks of their own.
     return (
         likeness * (1 + graphs.scores[old] * graphs.scores[new]) / (graphs.box_frames[new] - graphs.box_frames[old] + 9)

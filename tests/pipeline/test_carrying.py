@@ -8,10 +8,10 @@ import pytest
 import torch
 from torch import nn
 
-from horl_hpc.data.clip_examples import ClipExamples
 from horl_hpc.models.detector.regions import RegionHeads
 from horl_hpc.pipeline.carrying import carried
 from horl_hpc.pipeline.mapped_model import model_module
+from horl_hpc.pipeline.refining import examples_for
 from horl_hpc.pipeline.registry import TEMPORAL_MODELS
 from horl_hpc.structures.vocabulary import Vocabulary
 from tests.models.relations.support import BATCH, GRAPHS, SMALL, scores_of
@@ -55,10 +55,10 @@ def temporal_builder(name):
     return lambda vocabulary: module.build(module.Settings(hidden=16), vocabulary, 0)
 
 
-@pytest.mark.parametrize("name", ["horl-linear", "cnn-bilstm", "sttran"])
+@pytest.mark.parametrize("name", ["horl-linear", "cnn-bilstm", "sttran", "horl-tracks"])
 def test_temporal_models(name):
     def answers(model, graphs):
-        examples = ClipExamples(with_frames=model.reads_frames)
+        examples = examples_for(model)
         examples.add(graphs, graphs)
         return model(examples.batch([0], None))
 

@@ -9,7 +9,7 @@ SHIPPED = sorted(file.stem for file in (ROOT / "configs").glob("*.yaml"))
 
 
 def experiment(config, *overrides):
-    root = [] if config == "demo" else ["data.root=/data"]
+    root = [] if config.startswith("demo") else ["data.root=/data"]
     return load(str(config), [*root, *overrides], "local", ROOT)[0]
 
 

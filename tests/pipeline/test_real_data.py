@@ -20,8 +20,13 @@ def test_vidvrd_reaches_its_recall(tmp_path):
     assert "detector" not in horl.status()
     assert {task for task, _ in found} == {"predcls", "sgdet"}
     assert found["predcls", "reldn"] >= 66 > found["predcls", "frequency"]
-    assert found["predcls", "horl-linear"] >= found["predcls", "reldn"] - 0.3
-    assert found["sgdet", "reldn+borrowing"] > found["sgdet", "reldn"] > found["sgdet", "frequency"]
+    assert found["predcls", "horl-tracks"] >= found["predcls", "reldn"] + 2
+    assert (
+        found["sgdet", "horl-tracks"]
+        > found["sgdet", "reldn+borrowing"]
+        > found["sgdet", "reldn"]
+        > found["sgdet", "frequency"]
+    )
 
 
 @pytest.mark.parametrize("fusion", ["blend", "thesis"])

@@ -99,11 +99,13 @@ def assert_predicts_as_evaluated(run, root, tmp_path, *options):
         "relations.model=motifs relations.word_vectors={root}/glove.txt relations.word_size=2 temporal.model=sttran",
         "relations.model=vg-mapping relations.source=small-1 relations.mapping={root}/mapping.yaml "
         "temporal.model=smoothing extract.substitution=0.2",
+        "temporal.model=horl-tracks temporal.blend=0.5 temporal.borrow=true temporal.relabel=true joint.enabled=true "
+        "joint.frames=3 joint.train.max_steps=2 joint.train.lr=0.01",
     ],
-    ids=["reldn", "relabelling and pair features", "vg-mapping"],
+    ids=["reldn", "relabelling and pair features", "vg-mapping", "horl-tracks and joint"],
 )
 def test_a_moved_export_gives_the_triplets_that_were_evaluated(root, run, overrides, tmp_path):
-    other = train(run.out, root, *overrides.format(root=root).split(), until="temporal") if overrides else run
+    other = train(run.out, root, *overrides.format(root=root).split(), until="joint") if overrides else run
     assert_predicts_as_evaluated(other, root, tmp_path)
 
 

@@ -14,11 +14,16 @@ from horl_hpc.data.frame_examples import DetectorExamples, PairExamples
 from horl_hpc.data.frames import Frames
 from horl_hpc.distributed.world import join_world
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
+from horl_hpc.models.joint import Joint
 from horl_hpc.models.relations import reldn
-from horl_hpc.models.temporal import horl_cnn, horl_linear
+from horl_hpc.models.temporal import horl_cnn, horl_linear, horl_tracks
+from horl_hpc.pipeline.joint_examples import JointExamples
 from horl_hpc.pipeline.mapped_model import model_module
+from horl_hpc.pipeline.refining import Clips, Refiner
+from horl_hpc.storage.pair_features import PairFeatures
 from horl_hpc.storage.stage_folder import Outputs
 from horl_hpc.structures.batches import Images
+from horl_hpc.structures.matching import candidate_pairs
 from horl_hpc.training.loop import Lesson, fit
 from tests.models.support import misclassified
 from tests.models.temporal.support import tiny
@@ -50,20 +55,35 @@ def build(kind):
             reldn.Settings(spatial_hidden=8), ANIMALS, torch.zeros(3, 3, 4), FasterRCNN.build(DETECTOR, 3)
         )
         return model, PairExamples(frames, None, ANIMALS, 64)
+    if kind == "joint":
+        return joint_lesson(frames)
     if kind in CONTEXT_MODELS:
         module = model_module(kind)
         settings = module.Settings(word_size=4, hidden=4)
         model = module.build(settings, ANIMALS, torch.zeros(3, 3, 4), FasterRCNN.build(DETECTOR, 3))
         return model, PairExamples(frames, None, ANIMALS, 64, misclassified(truth))
-    examples = ClipExamples(with_frames=kind != "horl")
+    examples = ClipExamples(with_frames=kind != "horl", with_tracks=kind == "horl-tracks")
     for seed, (length, boxes) in enumerate([(3, 3), (5, 3), (2, 1), (4, 3), (6, 2), (1, 3), (3, 3)]):
         clip = random_graphs(seed, videos=1, frames=length, most_boxes=boxes, scored=True, tracked=True)
         examples.add(clip, replace(clip, predicates=np.where(clip.predicates > 0.6, np.float32(1), np.nan)))
     if kind == "horl-cnn":
         return horl_cnn.build(horl_cnn.Settings(bottleneck=8, hidden=4), ANIMALS), examples
+    if kind == "horl-tracks":
+        return tiny(kind, visual=False), examples
     if kind != "horl":
         return tiny(kind), examples
     return horl_linear.build(horl_linear.Settings(bottleneck=8, hidden=4), ANIMALS), examples
+
+
+def joint_lesson(frames, recompute=True):
+    """RelDN and HORL-Tracks, on clips of two frames whose detections have gaps to borrow across."""
+    found = random_graphs(2, videos=2, frames=4, most_boxes=3, scored=True)
+    settings = horl_tracks.Settings(hidden=16, dropout=0.0, shake=0.0)
+    temporal = {task: horl_tracks.build(settings, ANIMALS, 3 * DETECTOR.hidden) for task in ("predcls", "sgdet")}
+    boxes = {"predcls": frames.truth.with_pairs(candidate_pairs(frames.truth, ANIMALS)), "sgdet": found}
+    features = PairFeatures((), "", 3 * DETECTOR.hidden, np.empty((0, 2)))
+    tasks = {t: (Refiner(temporal[t], settings, ANIMALS, 8), Clips(boxes[t], frames.truth, features)) for t in temporal}
+    return Joint(build("reldn")[0], temporal, recompute=recompute), JointExamples(frames, tasks, 2)
 
 
 class Interruption(Exception):

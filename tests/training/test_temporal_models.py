@@ -1,4 +1,4 @@
-"""The comparison models through the one loop. Some steps leave a rank without a pair."""
+"""The other temporal models, and the joint one, through the one loop. Some steps leave a rank without a pair."""
 
 from itertools import product
 
@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from horl_hpc.distributed.world import World
 from tests.training.lessons import build, train, train_on
 
-KINDS = ("sttran", "cnn-bilstm", "horl-cnn")
+KINDS = ("sttran", "cnn-bilstm", "horl-cnn", "horl-tracks", "joint")
 
 
 def test_two_ranks_reach_the_weights_of_one_under_ddp_and_zero(tmp_path):

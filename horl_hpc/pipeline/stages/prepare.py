@@ -1,24 +1,22 @@
 """Annotations are read and checked at submission; the array job then adds each shard's frames."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from horl_hpc.config.names import SPLITS
 from horl_hpc.data.cleaning import clean
 from horl_hpc.data.dataset import DataSet, Video
-from horl_hpc.data.decoding import FrameSource
-from horl_hpc.data.images import ImageFile, ImageSource
 from horl_hpc.data.json_lines import read_vocabulary, write_vocabulary
-from horl_hpc.errors import HorlError, InputError, abridge
+from horl_hpc.data.sources import check_pixels, each_video, place_of_pixels, source_at
+from horl_hpc.errors import HorlError
 from horl_hpc.pipeline.intake import Intake
 from horl_hpc.pipeline.registry import chosen_module
 from horl_hpc.pipeline.work import Work
-from horl_hpc.progress import Advance, log, progress
+from horl_hpc.progress import log, progress
 from horl_hpc.storage.files import read_record, write_record
 from horl_hpc.storage.shards import read_tables, write_shard
 from horl_hpc.storage.stage_folder import VOCABULARY
@@ -26,16 +24,12 @@ from horl_hpc.structures.graphs import Graphs
 
 PLAN = "plan.json"
 FEWEST_FRAMES_PER_SHARD = 1000
-CHECKING_THREADS = 8  # they mostly wait for the file system
-
-Result = TypeVar("Result")
-Source = FrameSource | ImageSource
 
 
 def stage_in(intake: Intake) -> None:
     settings, inputs = intake.experiment.data, intake.inputs
     dataset = clean(chosen_module("data", settings).read(settings, inputs / "source"), settings)
-    frame_rates = _check_pixels(dataset)
+    frame_rates = check_pixels(dataset)
     detected_splits = {video.split for video in dataset.videos if video.detections is not None}
     shards = dict(_shards(dataset.videos, settings.shards))
     for name, videos in shards.items():
@@ -43,7 +37,7 @@ def stage_in(intake: Intake) -> None:
     write_vocabulary(inputs / VOCABULARY, dataset.vocabulary)
     plan = {
         "first_frame": dataset.first_frame,
-        "sources": {name: [_place_of_pixels(v) for v in videos if v.pixels] for name, videos in shards.items()},
+        "sources": {name: [place_of_pixels(v) for v in videos if v.pixels] for name, videos in shards.items()},
         "summary": {
             "pixels": dataset.videos[0].pixels is not None,
             "detections": "test" in detected_splits,
@@ -74,53 +68,12 @@ def run(work: Work) -> None:
         tables = read_tables(inputs / file.name)
         clips = zip(sources[file.name], tables["truth"].clips(), strict=False)  # none without pixels
         encoding, deinterlace = work.experiment.data.encoding, work.experiment.data.deinterlace
-        videos = [_source(place, truth, plan["first_frame"], deinterlace) for place, truth in clips]
-        write_shard(file, tables, _each(lambda video: video.encoded(encoding), videos, work.place.cpus, advance))
+        videos = [source_at(place, truth, plan["first_frame"], deinterlace) for place, truth in clips]
+        write_shard(file, tables, each_video(lambda video: video.encoded(encoding), videos, work.place.cpus, advance))
 
     with progress("decoding videos", video_count) as advance:
         if work.write_shards(list(sources), write):
             work.publish(plan["summary"])
-
-
-def _place_of_pixels(video: Video) -> Any:
-    """As JSON holds it: a path, or the image of each frame."""
-    if isinstance(video.pixels, dict):
-        return [video.pixels[number] for number in video.truth.frames.tolist()]
-    return str(video.pixels)
-
-
-def _source(place: Any, truth: Graphs, first_frame: int, deinterlace: bool = False) -> Source:
-    if isinstance(place, str):
-        return FrameSource(Path(place), truth, first_frame, deinterlace)
-    return ImageSource([ImageFile(*image) for image in place], truth, deinterlace)
-
-
-def _each(action: Callable[[Source], Result], videos: list[Source], threads: int, advance: Advance) -> Iterator[Result]:
-    """The results in order. A bad video does not stop the others, so that one message names them all."""
-
-    def attempt(video: Source) -> Result | InputError:
-        try:
-            return action(video)
-        except InputError as error:
-            return error
-
-    problems = []
-    with ThreadPoolExecutor(threads) as pool:
-        for result in pool.map(attempt, videos):
-            advance()
-            if isinstance(result, InputError):
-                problems.append(str(result))
-            else:
-                yield result
-    if problems:
-        raise InputError(abridge(problems, 50, "\n"))
-
-
-def _check_pixels(dataset: DataSet) -> list[float]:
-    """Gives the frame rates of those that are video files."""
-    videos = [_source(_place_of_pixels(v), v.truth, dataset.first_frame) for v in dataset.videos if v.pixels]
-    with progress("checking videos", len(videos)) as advance:
-        return list(filter(None, _each(lambda video: video.check(), videos, CHECKING_THREADS, advance)))
 
 
 def _shards(videos: list[Video], most: int) -> Iterator[tuple[str, list[Video]]]:

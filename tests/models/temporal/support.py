@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from horl_hpc.data.clip_examples import ClipExamples
-from horl_hpc.models.temporal import cnn_bilstm, sttran
+from horl_hpc.models.temporal import cnn_bilstm, horl_tracks, sttran
 from tests.support import ANIMALS, random_graphs
 
 FEATURES = 6
@@ -18,6 +18,9 @@ def tiny(kind, **changes):
     if kind == "cnn-bilstm":
         settings = cnn_bilstm.Settings(**{"triplets": 6, "channels": 4, "bottleneck": 32, "hidden": 16} | changes)
         return cnn_bilstm.build(settings, ANIMALS)
+    if kind == "horl-tracks":
+        settings = horl_tracks.Settings(**{"hidden": 16, "dropout": 0.0, "shake": 0.0} | changes)
+        return horl_tracks.build(settings, ANIMALS, changes.get("visual", True) * FEATURES)
     sizes = {"hidden": 16, "embedding": 4, "feedforward": 32, "heads": 2, "temporal_layers": 2, "dropout": 0.0}
     return sttran.build(sttran.Settings(**sizes | changes), ANIMALS, FEATURES if kind == "sttran-visual" else 0)
 
@@ -28,9 +31,9 @@ def videos(tracked=False):
     return clips, clips.with_pairs(clips.pairs, np.where(clips.predicates > 0.7, 1, np.nan).astype(np.float32))
 
 
-def batch_of(clips, truth):
+def batch_of(clips, truth, with_tracks=False):
     """A pair's features follow from its scores, so they are the same in any batch."""
-    examples = ClipExamples(with_frames=True)
+    examples = ClipExamples(with_frames=True, with_tracks=with_tracks)
     examples.add(clips, truth)
     batch = examples.batch(np.arange(len(clips.video_names)), None)
     features = batch.predicates[:, torch.arange(FEATURES) % batch.predicates.shape[1]].half()

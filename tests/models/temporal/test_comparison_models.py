@@ -1,18 +1,26 @@
-"""What STTran and CNN-BiLSTM must both do."""
+"""What STTran, CNN-BiLSTM and HORL-Tracks must all do."""
+
+from functools import partial
 
 import pytest
 import torch
 from torch.testing import assert_close
 
 from tests.models.support import assert_all_have_finite_gradients, video_of, without_boxes, without_pairs
-from tests.models.temporal.support import batch_of, tiny, videos
+from tests.models.temporal import support
+from tests.models.temporal.support import tiny, videos
 from tests.support import ANIMALS
 
-pytestmark = pytest.mark.parametrize("kind", ["sttran", "sttran-visual", "cnn-bilstm"])
+pytestmark = pytest.mark.parametrize("kind", ["sttran", "sttran-visual", "cnn-bilstm", "horl-tracks"])
+
+
+@pytest.fixture
+def batch_of(kind):
+    return partial(support.batch_of, with_tracks=kind == "horl-tracks")
 
 
 @pytest.mark.parametrize("tracked", [False, True])
-def test_a_video_has_the_same_scores_and_loss_alone_and_in_a_batch(kind, tracked):
+def test_a_video_has_the_same_scores_and_loss_alone_and_in_a_batch(kind, batch_of, tracked):
     model, (clips, truth) = tiny(kind), videos(tracked)
     together, alone = batch_of(clips, truth), list(map(batch_of, clips.clips(), truth.clips()))
     assert_close(model(together).log(), torch.cat([model(batch) for batch in alone]).log())
@@ -20,7 +28,7 @@ def test_a_video_has_the_same_scores_and_loss_alone_and_in_a_batch(kind, tracked
         assert_close(losses, torch.cat([model.losses(batch)[name] for batch in alone]))
 
 
-def test_it_overfits_a_tiny_set(kind):
+def test_it_overfits_a_tiny_set(kind, batch_of):
     def frame(time, relations):
         return [("dog", (8 * time, 0, 8 * time + 9, 9)), ("cat", (20, 20, 40, 40))], relations
 
@@ -37,7 +45,7 @@ def test_it_overfits_a_tiny_set(kind):
 
 
 @pytest.mark.parametrize("emptied", [without_pairs, without_boxes])
-def test_with_no_pair_the_same_modules_run_and_every_parameter_gets_a_gradient(kind, emptied):
+def test_with_no_pair_the_same_modules_run_and_every_parameter_gets_a_gradient(kind, batch_of, emptied):
     model, (clips, truth), calls = tiny(kind), videos(), []
     for name, module in model.named_modules():
         module.register_forward_hook(lambda *_, name=name: calls.append(name))
@@ -48,7 +56,7 @@ def test_with_no_pair_the_same_modules_run_and_every_parameter_gets_a_gradient(k
     assert model(batch).shape == (0, 4)
 
 
-def test_bf16_gives_float32_scores_near_the_exact_ones(kind):
+def test_bf16_gives_float32_scores_near_the_exact_ones(kind, batch_of):
     model, batch = tiny(kind), batch_of(*videos())
     with torch.autocast("cpu", torch.bfloat16):
         scores, losses = model(batch), model.losses(batch)

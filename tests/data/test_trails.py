@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from horl_hpc.data.trails import Paths
+from horl_hpc.structures.clip_batch import TRAIL_OFFSETS
+from tests.support import random_graphs
+
+
+@pytest.mark.parametrize("with_between", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_trails_agree_with_a_loop_over_boxes(seed, with_between):
+    whole = random_graphs(seed, videos=1, frames=24, tracked=True)
+    clip, between = whole.take(range(0, 24, 3)), whole.keep_boxes(whole.tracks != 1) if with_between else None
+    trails, times = Paths.of(clip, between).trails(clip)
+    for box, track in enumerate(clip.tracks):
+        source = between if with_between and track != 1 else clip
+        own, now = source.tracks == track, clip.frames[clip.box_frames[box]]
+        frames = source.frames[source.box_frames[own]]
+        wanted = [min(max(now + offset, frames[0]), frames[-1]) for offset in TRAIL_OFFSETS]
+        assert (times[box] + now).tolist() == wanted
+        np.testing.assert_allclose(trails[box].T, [np.interp(wanted, frames, x) for x in source.boxes[own].T], 1e-6)
