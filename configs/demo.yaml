@@ -28,5 +28,6 @@ extract:
 
 temporal:
   model: horl-tracks
+  visual: false  # on validation, pair features add nothing to what the boxes show
   hidden: 64
   train: {epochs: 10}

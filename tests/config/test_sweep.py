@@ -76,9 +76,14 @@ def test_cases_keep_their_values_together_and_yield_to_the_command_line(tmp_path
 
 @pytest.mark.parametrize(
     ("config", "file", "count"),
-    [("action_genome_thesis", "thesis", 10), ("gecf_vg150", "gecf_ablations", 4), ("vidvrd", "models", 27)],
+    [
+        ("action_genome_thesis", "thesis", 10),
+        ("gecf_vg150", "gecf_ablations", 4),
+        ("vidvrd", "models", 30),
+        ("vidvrd", "tracks_ablations", 18),
+    ],
 )
 def test_the_shipped_studies_are_distinct_valid_experiments(config, file, count):
     shared, own = expand(["data.root=/data"], file)
     loader = Loader(config, shared, ROOT)
-    assert len({loader.experiment([layer for _, layer in trial.values()]) for trial in own}) == count
+    assert len({loader.experiment([layer for _, layer in trial.values()]).model_dump_json() for trial in own}) == count

@@ -9,7 +9,7 @@ SHIPPED = sorted(file.stem for file in (ROOT / "configs").glob("*.yaml"))
 
 
 def experiment(config, *overrides):
-    root = [] if config.startswith("demo") else ["data.root=/data"]
+    root = [] if config in ("demo", "demo_horl") else ["data.root=/data"]
     return load(str(config), [*root, *overrides], "local", ROOT)[0]
 
 
@@ -29,6 +29,13 @@ def test_another_model_takes_its_own_defaults_but_keeps_what_the_user_set(tmp_pa
     temporal = experiment(mine, "temporal.model=horl-cnn").temporal
     assert (temporal.hidden, temporal.train.epochs, temporal.train.lr) == (7, 3, horl_cnn.Settings().train.lr)
     assert experiment(mine, "temporal.model=smoothing").temporal.train.epochs == 3
+
+
+def test_a_shipped_file_that_names_another_model_drops_the_tuning_that_it_extends():
+    assert experiment("action_genome").temporal.model == "horl-tracks"
+    for config in ("action_genome_thesis", "action_genome_thesis_resnet50"):
+        temporal = experiment(config).temporal
+        assert (temporal.model, temporal.train.optimizer, temporal.train.batch_size) == ("horl-linear", "adam", 32)
 
 
 def test_a_stages_own_seed_wins():

@@ -36,7 +36,8 @@ def first_changed(before, after):
         ("relations.train.seed=1", "relations"),
         ("extract.substitution=0.2", "extract"),
         ("temporal.model=horl-cnn", "temporal"),
-        ("temporal.model=HORL_Linear", None),
+        ("temporal.model=HORL_Tracks", None),
+        ("joint.frames=4", None),
         ("evaluate.tasks=[predcls]", "temporal"),
         ("evaluate.k=[5]", "evaluate"),
         ("evaluate.k=[100,50,20,10]", None),
@@ -76,8 +77,9 @@ def test_files_count_by_their_contents(tmp_path):
 
 
 EDITS = {
-    "models/temporal/horl.py": "temporal",
-    "models/temporal/attention_lstm.py": "temporal",
+    "models/temporal/horl_tracks.py": "temporal",
+    "models/temporal/motion.py": "temporal",
+    "models/joint.py": None,
     "models/temporal/horl_cnn.py": None,
     "models/relations/contrastive.py": "relations",
     "models/relations/vg_mapping.py": None,

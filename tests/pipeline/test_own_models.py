@@ -114,7 +114,7 @@ def test_a_sweep_mixes_own_and_shipped_models(tmp_path):
     tried = [loader.experiment([layer for _, layer in own.values()]).temporal for own in variations]
     assert [(s.model, s.file, s.hidden, s.train.epochs) for s in tried[1:3]] == [
         ("temporal_model.py", TEMPORAL, 4, 20),
-        ("horl-linear", None, 3, 30),
+        ("horl-linear", None, 3, 10),
     ]
 
 

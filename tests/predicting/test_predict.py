@@ -99,10 +99,10 @@ def assert_predicts_as_evaluated(run, root, tmp_path, *options):
         "relations.model=motifs relations.word_vectors={root}/glove.txt relations.word_size=2 temporal.model=sttran",
         "relations.model=vg-mapping relations.source=small-1 relations.mapping={root}/mapping.yaml "
         "temporal.model=smoothing extract.substitution=0.2",
-        "temporal.model=horl-tracks temporal.blend=0.5 temporal.borrow=true temporal.relabel=true joint.enabled=true "
-        "joint.frames=3 joint.train.max_steps=2 joint.train.lr=0.01",
+        "temporal.model=horl-linear",
+        "temporal.relabel=true joint.enabled=true joint.frames=3 joint.train.max_steps=2 joint.train.lr=0.01",
     ],
-    ids=["reldn", "relabelling and pair features", "vg-mapping", "horl-tracks and joint"],
+    ids=["reldn", "relabelling and pair features", "vg-mapping", "horl-linear", "joint"],
 )
 def test_a_moved_export_gives_the_triplets_that_were_evaluated(root, run, overrides, tmp_path):
     other = train(run.out, root, *overrides.format(root=root).split(), until="joint") if overrides else run
@@ -136,9 +136,9 @@ def test_the_export_tells_its_sampling_and_its_measured_scores(run, model):
     assert described["sampling"] == sampling
     reported = json.loads(horl("report", run.name, "--json", "--out", run.out))
     assert [row for row in described["scores"] if row["split"] == "test"] == reported
-    wanted = {"model": "horl-linear", "task": "predcls", "metric": "recall_by_frame"}
+    wanted = {"model": "horl-tracks", "task": "predcls", "metric": "recall_by_frame"}
     values = [f"{100 * row['value']:.1f}" for row in reported if wanted.items() <= row.items()]
-    assert f"| PredCls | horl-linear | no filters | {' | '.join(values)} |" in (model / "README.md").read_text()
+    assert f"| PredCls | horl-tracks | no filters | {' | '.join(values)} |" in (model / "README.md").read_text()
     assert "exists already" in horl("export", "model", run.name, "--to", model, "--out", run.out, expect=2)
 
 
