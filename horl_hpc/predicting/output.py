@@ -15,7 +15,7 @@ from horl_hpc.storage.stage_folder import JOB_LOGS, VOCABULARY, remove_unfinishe
 
 PREDICTIONS, INTERVALS, SUMMARY = "predictions.jsonl", "intervals.jsonl", "summary.json"
 PICTURES, VIDEOS, UNFINISHED = "pictures", "annotated", "unfinished"
-REQUEST, JOBS = "request.json", "jobs.json"
+REQUEST, JOBS, LOCK = "request.json", "jobs.json", "lock"
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,18 @@ class Output:
         for name in (PREDICTIONS, INTERVALS, SUMMARY, VOCABULARY, PICTURES, VIDEOS) if earlier is None else ():
             if (self.path / name).exists():
                 raise InputError(f"{self.path / name}: exists already. Remove it, or choose another folder for --to.")
+        if earlier is None and any(not _precedes_request(file) for file in self.unfinished.glob("*")):
+            raise InputError(
+                f"{self.unfinished}: holds other files, and `horl predict` would work in it and then remove it. "
+                "Rename it, or choose another folder for --to."
+            )
 
     @contextmanager
     def claimed(self, request: dict[str, Any]) -> Iterator[None]:
         self.check_free(request)
         self.unfinished.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.unfinished / "lock").acquire(blocking=False)
+            lock = FileLock(self.unfinished / LOCK).acquire(blocking=False)
         except Timeout:
             raise InputError(f"{self.path}: another `horl predict` is writing here. Wait for it to end.") from None
         with lock:
@@ -109,6 +114,11 @@ class Output:
     def summary(self) -> Summary | None:
         record = read_record(self.path / SUMMARY)
         return Summary(record["inputs"]) if record else None
+
+
+def _precedes_request(file: Path) -> bool:
+    """Whether a prediction that was stopped at its very start may have left it."""
+    return file.name == LOCK or file.name.startswith(f".{REQUEST}.")
 
 
 def _join(parts: list[Path], file: Path) -> None:
