@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,20 +59,21 @@ def find_inputs(given: Sequence[str | Path], options: Options, trained: Spacing,
     return inputs
 
 
-def _expanded(path: Path) -> Iterator[Path]:
-    """A folder stands for its videos or, without any, for one clip of its images, or else for its frame folders."""
+def _expanded(path: Path) -> list[Path]:
+    """A folder without footage of its own stands for that of the folders in it."""
     if path.is_file():
-        yield path
-    elif not path.is_dir():
+        return [path]
+    if not path.is_dir():
         raise InputError(f"{path}: is no file or folder. Check the path.")
-    elif videos := [file for file in listing(path) if file.suffix.lower() in VIDEO_SUFFIXES and not file.is_dir()]:
-        yield from videos
-    elif images_in(path):
-        yield path
-    elif folders := [folder for folder in listing(path) if images_in(folder)]:
-        yield from folders
-    else:
-        raise InputError(f"{path}: holds no video, image or frame folder. Give {KINDS}.")
+    if found := _footage_in(path) or [each for folder in listing(path) for each in _footage_in(folder)]:
+        return found
+    raise InputError(f"{path}: holds no video, image or frame folder. Give {KINDS}.")
+
+
+def _footage_in(folder: Path) -> list[Path]:
+    """Its videos or, without any, itself as one clip of its images."""
+    videos = [file for file in listing(folder) if file.suffix.lower() in VIDEO_SUFFIXES and not file.is_dir()]
+    return videos or ([folder] if images_in(folder) else [])
 
 
 def _names(paths: list[Path]) -> list[str]:

@@ -47,6 +47,15 @@ def test_names_are_as_short_as_tells_them_apart(tmp_path):
         names(tmp_path / "a")
 
 
+def test_no_folder_in_a_folder_is_passed_over(tmp_path):
+    write_frames(tmp_path / "a", {1: 0})
+    write_frames(tmp_path / "day", {1: 0})  # a thumbnail beside the videos
+    for name in ("day/b.mp4", "night/c.mov"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert names(tmp_path) == ["a", "b", "c"]
+
+
 def test_a_folder_of_frame_folders_stands_for_each(tmp_path):
     with pytest.raises(InputError, match="holds no video, image or frame folder"):
         names(tmp_path)
