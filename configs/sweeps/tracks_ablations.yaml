@@ -9,8 +9,10 @@ cases:
     temporal.mirror: {left: right}
     temporal.reverse: {toward: away}
     temporal.shake: 1
+    temporal.train.averaging: 0.3
   - {<<: *whole, temporal.motion: false}
   - {<<: *whole, temporal.layers: 0}
   - {<<: *whole, temporal.shared_words: false}
   - {<<: *whole, temporal.mirror: null, temporal.reverse: null}
   - {<<: *whole, temporal.shake: 0}
+  - {<<: *whole, temporal.train.averaging: 0}

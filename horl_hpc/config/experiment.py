@@ -34,6 +34,7 @@ class Train(Settings):
     schedule: Annotated[Literal["cosine", "step", "constant"], AnyCase] = "cosine"
     warmup: Fraction = 0.05  # share of all steps
     clip_norm: NonNegative = 10.0  # 0 is off
+    averaging: Fraction = 0.0  # the share of all epochs that a running average of the weights remembers
     max_steps: Count | None = None
     seed: Seed | None = None
     strategy: Annotated[Literal["ddp", "zero1", "zero2", "zero3"], AnyCase] = "ddp"

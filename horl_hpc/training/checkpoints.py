@@ -1,6 +1,7 @@
 """The last state of training, to resume from, and the best weights, to use."""
 
 import io
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from horl_hpc.storage.stage_folder import BEST, remove_unfinished
 from horl_hpc.storage.weights import load_weights, read_weights, save_weights
 from horl_hpc.training.strategies import State
 
-LAST, BEST_RECORD = "last.pt", "best.json"
+LAST, BEST_RECORD, AVERAGE = "last.pt", "best.json", "average.safetensors"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,19 @@ class Checkpoints:
             with atomic(self.folder / LAST) as temporary:
                 temporary.write_bytes(buffer.getbuffer())
         self.world.barrier()
+
+    def averaged(self, model: nn.Module, step: int, share: float) -> nn.Module:
+        """A copy with the running average of the weights, which these join at this share, once for each step."""
+        average, file = deepcopy(model), self.folder / AVERAGE
+        if share < 1:
+            weights = read_weights(file)
+            share *= int(weights.pop("step")) < step
+            for name, tensor in average.named_parameters():
+                tensor.data.copy_(weights[name].to(tensor.device).lerp(tensor.data, share))
+        self.world.barrier()
+        if self.world.is_first:
+            save_weights(file, average.state_dict() | {"step": torch.tensor(step)})
+        return average
 
     def keep_if_best(self, model: nn.Module, step: int, score: float) -> None:
         if self.world.is_first and score >= (read_record(self.folder / BEST_RECORD) or {"score": score})["score"]:

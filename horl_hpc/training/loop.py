@@ -92,11 +92,13 @@ class _Trainer:
                     self._finish_epoch(strategy, advance)
 
     def validate(self, model: nn.Module) -> None:
+        epoch, epochs = (-(-steps // self.steps_per_epoch) for steps in (self.step, self.total_steps))
+        if (remembered := self.settings.averaging * epochs) > 1 and self.step:
+            model = self.checkpoints.averaged(model, self.step, 1 / min(epoch, remembered))
         metrics = self.lesson.judge(model)
         name, score = next(iter(metrics.items()))
         if self.step:
             metrics |= self._validation_losses(model)
-            epoch, epochs = (-(-steps // self.steps_per_epoch) for steps in (self.step, self.total_steps))
             if (epochs - epoch) % -(-epochs // MOST_EPOCH_LINES) == 0:
                 title = f"{self.lesson.name} epoch {epoch}/{epochs}".strip()
                 log.info("%s: validation loss %.3f, %s %.1f", title, metrics["loss"], name, 100 * score)

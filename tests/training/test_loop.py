@@ -128,3 +128,15 @@ def test_an_epoch_holds_each_example_once_and_every_rank_takes_the_same_steps(se
             assert [len(request.rows) > 0 for request in requests] == [True] * passes
             seen += [row for request in requests if not request.filler for row in request.rows]
     assert sorted(seen) == list(range(len(groups)))
+
+
+def test_the_running_average_is_judged_and_survives_a_resume(tmp_path):
+    settings = {"batch_size": 6, "lr": 0.1, "schedule": "constant", "warmup": 0}
+    weights = []
+    for epochs in (1, 2, 3, 4):
+        train(plain := Line(), tmp_path / str(epochs), epochs=epochs, **settings)
+        weights.append(plain.line.weight.detach())
+    expected = weights[0] / 8 + weights[1] / 8 + weights[2] / 4 + weights[3] / 2
+    for _ in range(2):  # the second time, it resumes at the end and validates again
+        train(model := Line(), tmp_path / "averaged", epochs=4, averaging=0.5, **settings)
+        torch.testing.assert_close(model.line.weight, expected)

@@ -36,7 +36,7 @@ class Settings(TemporalSettings):
     mirror: dict[str, str] | None = None  # the words that change places in a mirror; None: never mirror
     reverse: dict[str, str] | None = None  # likewise, when time runs backwards
     shake: NonNegative = 1.0
-    train: Train = Train(epochs=20, batch_size=16, lr=3e-3, weight_decay=0.1, clip_norm=1)
+    train: Train = Train(epochs=20, batch_size=16, lr=3e-3, weight_decay=0.1, clip_norm=1, averaging=0.3)
 
     @property
     def wants_features(self) -> bool:
