@@ -74,10 +74,10 @@ def _share_outside(predictor: Predictor, work: Callable[[], object], frames: int
     networks, inside = predictor.networks, []
     own_clock = device_clock(setup) if setup.on_gpu else time.thread_time
 
-    def timed(call: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def timing(argument: Any) -> Any:
+    def timed(call: Callable[..., Any]) -> Callable[..., Any]:
+        def timing(argument: Any, **options: Any) -> Any:
             started = own_clock()
-            result = call(argument)
+            result = call(argument, **options)
             inside.append(own_clock() - started)
             return result
 

@@ -66,13 +66,12 @@ class ClipExamples:
             pairs = np.arange(pair_offsets[video], pair_offsets[video + 1])
             self._videos.append(_sequences(clip, true_clip, scores[pairs]))
             if self._with_frames:
-                tracks = None
+                tracks, labelled = None, clip
                 if self._with_tracks:
-                    tracks = Paths.of(clip, known.get(clip.videos[0])), true_classes(true_clip, clip)
-                targets = pair_targets(
-                    replace(clip, labels=np.where(tracks[1] > 0, tracks[1] - 1, clip.labels)) if tracks else clip,
-                    true_clip,
-                )
+                    classes = true_classes(true_clip, clip)
+                    tracks = Paths.of(clip, known.get(clip.videos[0])), classes
+                    labelled = replace(clip, labels=np.where(classes > 0, classes - 1, clip.labels))
+                targets = pair_targets(labelled, true_clip)
                 self._frames.append(_Frames(clip, targets, features and features.take(pairs), tracks))
 
     @property

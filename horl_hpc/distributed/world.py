@@ -1,5 +1,6 @@
 """One rank's view of the ranks that work on a stage."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -93,7 +94,8 @@ def join_world(place: Placement, wanted: Device, workers: int | None = None) -> 
     if on_gpu:
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-    torch.set_num_threads(1 if on_gpu else place.cpus)
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    torch.set_num_threads(1 if on_gpu else min(place.cpus, (limit.isdecimal() and int(limit)) or place.cpus))
     # On CPU this costs next to nothing, and makes a resumed run equal an unbroken one bit for bit.
     torch.use_deterministic_algorithms(not on_gpu)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]

@@ -20,10 +20,8 @@ class Joint(nn.Module):
 
     def __init__(self, frame_model: FrameModel, temporal: Mapping[Task, TemporalModel], *, recompute: bool) -> None:
         super().__init__()
-        self.frame_model, self.temporal = (
-            frame_model,
-            nn.ModuleDict({str(task): model for task, model in temporal.items()}),
-        )
+        self.frame_model = frame_model
+        self.temporal = nn.ModuleDict({str(task): model for task, model in temporal.items()})
         for backbone in (module for module in frame_model.modules() if isinstance(module, Backbone)):
             backbone.body.recompute = recompute
 

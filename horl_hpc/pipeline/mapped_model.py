@@ -11,6 +11,7 @@ from torch import Tensor, zeros
 
 from horl_hpc.config.experiment import DetectorSettings
 from horl_hpc.config.layers import shipped_folder, validated
+from horl_hpc.data.dataset import reading
 from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.data.label_mapping import read_label_mapping
 from horl_hpc.errors import HorlError, InputError
@@ -104,13 +105,14 @@ def build_from(folder: Path, prior: Tensor) -> Mapped:
     record = read_record(folder / SOURCE)
     if record is None:
         raise HorlError(f"{folder / SOURCE}: has been removed since submission. Run the experiment again.")
-    theirs, detector = TypeAdapter(Vocabulary).validate_python(record["vocabulary"]), None
-    classes, module = len(theirs.objects), model_module(record["relations"]["model"])
-    if record["detector"]:
-        detector = FasterRCNN.build(validated(DetectorSettings, record["detector"], []), classes)
-    settings = validated(module.Settings, record["relations"], [])
-    source = module.build(settings, theirs, zeros(classes, classes, len(theirs.predicates)), detector)
-    return Mapped(prior, source, record["classes"], record["predicates"])
+    with reading(folder / SOURCE):  # it may come with an export
+        theirs, detector = TypeAdapter(Vocabulary).validate_python(record["vocabulary"]), None
+        classes, module = len(theirs.objects), model_module(record["relations"]["model"])
+        if record["detector"]:
+            detector = FasterRCNN.build(validated(DetectorSettings, record["detector"], []), classes)
+        settings = validated(module.Settings, record["relations"], [])
+        source = module.build(settings, theirs, zeros(classes, classes, len(theirs.predicates)), detector)
+        return Mapped(prior, source, record["classes"], record["predicates"])
 
 
 def start(settings: Settings, model: Mapped, inputs: Path) -> None:

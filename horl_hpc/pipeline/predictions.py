@@ -62,11 +62,8 @@ class Stored:
     @cached_property
     def models(self) -> dict[str, tuple[Stage, str]]:
         """The stage and table that hold each, from the simplest to the last. Empty if the split lacks the task."""
-        task, frame_model, temporal_model = (
-            self.task,
-            self.config["relations"]["model"],
-            self.config["temporal"]["model"],
-        )
+        frame_model, temporal_model = self.config["relations"]["model"], self.config["temporal"]["model"]
+        task = self.task
         places: dict[str, tuple[Stage, str]] = {
             PRIOR: ("extract", task),
             frame_model: ("extract", task),

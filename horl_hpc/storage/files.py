@@ -18,7 +18,7 @@ UNFINISHED_SUFFIX = ".tmp"
 def atomic(file: Path) -> Iterator[Path]:
     """Yield a temporary path, which takes the name `file` once the block has ended without an error."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    temporary = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}{UNFINISHED_SUFFIX}")
+    temporary = file.with_name(f".{file.name[:50]}.{uuid.uuid4().hex[:8]}{UNFINISHED_SUFFIX}")
     try:
         yield temporary
         with temporary.open("rb") as written:

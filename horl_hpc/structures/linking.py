@@ -43,9 +43,8 @@ def _affinity(graphs: Graphs, old: Ints, new: Ints) -> Doubles:
     nearness = 1 - moved / (FARTHEST * np.hypot(*(before[:, 2:] - before[:, :2] + 1).T))
     likeness = np.where(same_class, (nearness > 0) * (1 + nearness + shared), (shared >= MATCH_IOU) * 2 * shared)
     # Confident boxes keep to each other, and leave a detector's weak duplicates to form tracks of their own.
-    return (
-        likeness * (1 + graphs.scores[old] * graphs.scores[new]) / (graphs.box_frames[new] - graphs.box_frames[old] + 9)
-    )
+    likeness *= 1 + graphs.scores[old] * graphs.scores[new]
+    return likeness / (graphs.box_frames[new] - graphs.box_frames[old] + 9)  # a tenth less for each frame unseen
 
 
 def _best_first(old: Ints, new: Ints, affinity: Doubles) -> tuple[Ints, Ints]:

@@ -21,12 +21,8 @@ def test_vidvrd_reaches_its_recall(tmp_path):
     assert {task for task, _ in found} == {"predcls", "sgdet"}
     assert found["predcls", "reldn"] >= 66 > found["predcls", "frequency"]
     assert found["predcls", "horl-tracks"] >= found["predcls", "reldn"] + 2
-    assert (
-        found["sgdet", "horl-tracks"]
-        > found["sgdet", "reldn+borrowing"]
-        > found["sgdet", "reldn"]
-        > found["sgdet", "frequency"]
-    )
+    assert found["sgdet", "horl-tracks"] > found["sgdet", "reldn+borrowing"]
+    assert found["sgdet", "reldn+borrowing"] > found["sgdet", "reldn"] > found["sgdet", "frequency"]
 
 
 @pytest.mark.parametrize("fusion", ["blend", "thesis"])

@@ -12,6 +12,11 @@ def test_a_file_gets_its_name_only_when_whole(tmp_path):
     assert (file.read_text(), list(file.parent.iterdir())) == ("whole", [file])
 
 
+def test_the_longest_name_can_be_written(tmp_path):
+    write_record(file := tmp_path / ("x" * 255), {"a": 1})
+    assert read_record(file) == {"a": 1}
+
+
 def test_an_interrupted_write_keeps_the_old_file(tmp_path):
     def interrupted():
         with atomic(file) as temporary:

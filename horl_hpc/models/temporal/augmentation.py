@@ -66,11 +66,8 @@ class Augmentation(nn.Module):
                 trails = (sizes - trails.roll(2, dims=2)).where(across, trails)
                 features = features * ~of_pairs  # they cannot be mirrored
             else:
-                trails, offsets = (
-                    trails.flip(1).where(chosen[..., None], trails),
-                    (-offsets.flip(1)).where(chosen, offsets),
-                )
-                times = (-times).where(chosen[:, 0], times)
+                trails = trails.flip(1).where(chosen[..., None], trails)
+                offsets, times = (-offsets.flip(1)).where(chosen, offsets), (-times).where(chosen[:, 0], times)
         if self.shake:
             zoom = (self.shake * (ZOOM * drawn(1) + STRETCH * drawn(2))).exp().repeat(1, 1, 2)
             trails = (trails - sizes / 2) * zoom + sizes * (0.5 + self.shake * SHIFT * drawn(2).repeat(1, 1, 2))

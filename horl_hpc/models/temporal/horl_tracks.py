@@ -179,9 +179,8 @@ class HORLTracks(TemporalModel):
         for layer in self.layers:
             rows = layer(rows, frames.pairs, len(frames.boxes), attend)
         rows = self.norm(rows)
-        return self.classify(rows), self.relabel(
-            _to_boxes(rows, frames.pairs, len(frames.boxes)), frames.labels, tracks
-        )
+        boxes = _to_boxes(rows, frames.pairs, len(frames.boxes))
+        return self.classify(rows), self.relabel(boxes, frames.labels, tracks)
 
     def forward(self, batch: ClipBatch) -> Tensor:
         return self.answer(batch).predicates

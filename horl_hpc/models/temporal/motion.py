@@ -54,9 +54,8 @@ def pair_motion(trails: Tensor, times: Tensor, pairs: Tensor) -> Tensor:
         (ours - theirs).norm(dim=2),
     ]
     alignment = (ours * theirs).sum(dim=2) / (our_speed * their_speed + 1e-5)
-    return torch.cat(
-        [states[:, NOW], covered, edges.asinh(), (PER_FRAMES * torch.cat(motion, 1)).asinh(), alignment], 1
-    )
+    tamed = torch.cat([edges, PER_FRAMES * torch.cat(motion, dim=1)], dim=1).asinh()
+    return torch.cat([states[:, NOW], covered, tamed, alignment], dim=1)
 
 
 def _centres_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:
