@@ -74,6 +74,12 @@ class Rehearsal:
             "files": sum(file.is_file() for file in self.out.rglob("*")),
         }
 
+    def with_tracks(self) -> Record:
+        """One epoch for each task and the evaluation, with the default temporal model in place of HORL."""
+        self.peak_bytes, own = 0, [setting for setting in self.settings if setting not in HORL]
+        seconds = _wall_seconds(lambda: self.horl("run", "action_genome", *own, f"--out={self.out}"))
+        return {"seconds": seconds, "peak_memory_gb": self.peak_bytes / 1e9}
+
     def videos_per_second(self, ranks: int) -> float:
         """What training logs, with one core for each rank. A seed of its own keeps the stage from being reused."""
         stage = (
@@ -98,6 +104,7 @@ def measure(setup: Setup) -> Record:
     commands = {"help": ["--help"], "status": ["status", f"--out={full.out}"]}
     more = large | {
         "tenth": small,
+        "horl_tracks": full.with_tracks(),
         "times_the_tenth": large["seconds"] / small["seconds"],
         "command_seconds": {
             name: median(_wall_seconds(lambda words=words: full.horl(*words)) for _ in range(3))

@@ -31,3 +31,6 @@ temporal:
   visual: false  # on validation, pair features add nothing to what the boxes show
   hidden: 64
   train: {epochs: 10}
+
+joint:  # only with joint.enabled=true
+  train: {batch_size: 4}

@@ -11,4 +11,5 @@ relations:
 
 temporal:
   model: horl-tracks
+  visual: false  # with its videos, pair features would take hundreds of GB
   train: {epochs: 5}

@@ -12,7 +12,7 @@
 set -eu
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
 
-for stage in prepare detector relations extract temporal; do
+for stage in prepare detector relations extract temporal joint; do
     srun --kill-on-bad-exit=1 horl stage "$1" "$stage" "${@:2}"
 done
 srun --nodes=1 --ntasks=1 horl stage "$1" evaluate "${@:2}"

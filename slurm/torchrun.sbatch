@@ -13,7 +13,7 @@ set -eu
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
 first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 
-for stage in prepare detector relations extract temporal; do
+for stage in prepare detector relations extract temporal joint; do
     srun --kill-on-bad-exit=1 bash -c 'exec torchrun --node-rank="$SLURM_NODEID" "$@"' torchrun \
         --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node="$SLURM_GPUS_ON_NODE" \
         --master-addr="$first_node" --master-port=$((20000 + SLURM_JOB_ID % 10000)) \

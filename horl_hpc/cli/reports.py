@@ -132,7 +132,7 @@ def compare(first: str, second: str, split: Split, as_json: bool, out: Path, **n
 @click.option("--video", help="By default, where the last model gains most over the first.")
 @click.option("--frame", type=int, help="The data set's frame number. Its default is chosen likewise.")
 @click.option("--timeline", is_flag=True, help="Draw the video's predicates over time, and not one frame.")
-@click.option("--model", "models", multiple=True, help="May be repeated. By default, the frame and temporal models.")
+@click.option("--model", "models", multiple=True, help="May be repeated. By default, the frame model and the last.")
 @click.option("--protocol", default="unconstrained", show_default=True, type=_protocols)
 @click.option("--k", default=20, show_default=True, type=click.IntRange(1))
 @split_option

@@ -141,7 +141,7 @@ class JointSettings(Trainable):
     enabled: bool = False
     frames: Annotated[Count, Field(ge=2)] = 16  # the most in a clip
     activation_checkpointing: bool = True
-    train: Train = Train(epochs=2, batch_size=4, lr=1e-4, clip_norm=1)
+    train: Train = Train(epochs=2, batch_size=8, lr=1e-4, clip_norm=1)
 
 
 class BoxSides(Settings):

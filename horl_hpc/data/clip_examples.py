@@ -59,6 +59,8 @@ class ClipExamples:
         `between` has the clips' own tracks in all frames, where the data set knows them between the sampled ones.
         """
         known = {clip.videos[0]: clip for clip in between.clips()} if between and self._with_tracks else {}
+        for name in set(clips.videos[clips.box_frames[clips.tracks == NO_TRACK]]) if known else ():
+            known.pop(name, None)  # its tracks are about to be numbered anew
         clips = link_tracks(clips) if self._with_tracks else clips
         scores = clips.pair_scores if borrowed is None else np.where(borrowed, 0, clips.pair_scores)
         pair_offsets = clips.pair_offsets[clips.video_offsets]

@@ -57,7 +57,11 @@ class Loader:
         values = {"name": self._name} | merged(layers) | start
         if values.get("reuse") is not None:
             values |= _reused_sections(str(values["reuse"]), self._out, typed)
-        return build_experiment(values, layers)
+        experiment = build_experiment(values, layers)
+        asked = merged(typed).get("joint") or {}
+        if asked and "enabled" not in asked and not experiment.joint.enabled:
+            raise InputError(f"{place_of(typed, ('joint',))}: that stage is off. Add joint.enabled=true.")
+        return experiment
 
     def site(self, name: str) -> Site:
         site = load_site(name, self._for_site)

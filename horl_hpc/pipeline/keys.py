@@ -63,6 +63,9 @@ class KeyMaker:
         if experiment.extract.features and not pixels:
             raise InputError("extract.features is true, but the data set has no pixels. Add them, or set it to false.")
 
+        if experiment.joint.enabled and "evaluate" in keys and "joint" not in keys:
+            raise InputError(f"joint.enabled: reuse={experiment.reuse} comes after that stage. Reuse temporal instead.")
+
         for stage in STAGES[STAGES.index(list(keys)[-1]) + 1 :]:
             inputs: dict[str, Any] = {"after": list(keys.values())[-1]}
             if start := start_weights(experiment, stage):

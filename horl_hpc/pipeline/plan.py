@@ -15,6 +15,7 @@ import yaml
 from horl_hpc.config.experiment import Experiment
 from horl_hpc.config.names import STAGES, Stage
 from horl_hpc.config.site import Site
+from horl_hpc.errors import InputError
 from horl_hpc.pipeline import code
 from horl_hpc.pipeline.fine_tuning import stage_start
 from horl_hpc.pipeline.given_detections import stage_detections
@@ -44,6 +45,8 @@ class Plan:
         self._trials: dict[tuple[str, ...], tuple[Trial, dict[Stage, str]]] = {}
         for trial in trials:
             keys = self._keys.keys(trial.experiment)
+            if until == "joint" and until not in keys:
+                raise InputError("--until joint: that stage is off. Add joint.enabled=true.")
             self._trials.setdefault((trial.experiment.name, *keys.values()), (trial, keys))
         self._name_runs()
         for folder in self._owners:

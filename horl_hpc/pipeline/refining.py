@@ -100,10 +100,11 @@ class Refiner:
     vocabulary: Vocabulary
     most_pairs: int  # in a frame, once it has borrowed boxes
 
-    def refine(self, graphs: Graphs, choice: Choice, world: World, features: PairFeatures | None = None) -> Graphs:
-        """For clips that have no truth."""
-        question = self.question(Clips(graphs, graphs.keep_boxes(graphs.labels < 0), features), choice.borrow)
-        return question.fused(question.answer(self.model, pass_size(self.settings.train, world), world), choice)
+    def refine(self, clips: Clips, choice: Choice, world: World) -> tuple[Graphs, Graphs]:
+        """The clips as the model is given them, and as it leaves them. This rank does it all, without the truth."""
+        question = self.question(replace(clips, truth=clips.graphs.without_boxes()), choice.borrow)
+        answer = question.answer(self.model, pass_size(self.settings.train, world), world.alone())
+        return question.clips, question.fused(answer, choice)
 
     def question(self, clips: Clips, borrow: bool, examples: ClipExamples | None = None) -> Question:
         """Adds to `examples`, if given."""

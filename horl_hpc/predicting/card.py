@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from horl_hpc.config.names import JOINT
 from horl_hpc.predicting.description import Description
 from horl_hpc.reporting.tables import TASK_TITLES, describe_filters
 from horl_hpc.reporting.text import escaped
@@ -51,6 +52,8 @@ def _parts(model: Description) -> Iterator[list[str]]:
         yield ["Frames", f"RGB, {'deinterlaced, ' * model.sampling.deinterlace}scaled to {sides}"]
     yield ["Frame model", model.relations["model"]]
     yield ["Temporal model", model.temporal["model"] if model.temporal else "none"]
+    if any(row["model"].endswith(JOINT) for row in model.scores):
+        yield ["Weights", f"Of both models as fine-tuned together, whose scores are marked {JOINT}"]
     seconds = f" ({model.sampling.seconds:.3g} s)" if model.sampling.seconds else ""
     yield ["Sampling", f"one frame in {model.sampling.frames}{seconds}, counted from {model.sampling.first_frame}"]
 

@@ -15,7 +15,7 @@ from horl_hpc.distributed.world import World
 from horl_hpc.errors import InputError
 from horl_hpc.models.detector.faster_rcnn import FasterRCNN
 from horl_hpc.pipeline.frame_models import build_frame_model
-from horl_hpc.pipeline.refining import Refiner, build_temporal_model
+from horl_hpc.pipeline.refining import Clips, Refiner, build_temporal_model
 from horl_hpc.pipeline.stages.detector import detect
 from horl_hpc.pipeline.stages.extract import score_tasks
 from horl_hpc.predicting.description import read_description
@@ -88,7 +88,8 @@ class Networks:
         graphs, trained = clip.graphs, self.description.sampling
         if times and trained.seconds and None not in (seconds := [times[number] for number in graphs.frames.tolist()]):
             graphs = replace(graphs, frames=(np.array(seconds) * trained.frames / trained.seconds).round().astype(int))
-        return replace(self._refiner.refine(graphs, self._choice, self.world, features), frames=clip.graphs.frames)
+        _, refined = self._refiner.refine(Clips(graphs, graphs.without_boxes(), features), self._choice, self.world)
+        return replace(refined, frames=clip.graphs.frames)
 
     def _load(self, model: nn.Module, file: Path) -> None:
         if not file.is_file():

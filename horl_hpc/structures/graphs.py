@@ -163,6 +163,9 @@ class Graphs:
         whole = keep[self.pairs].all(axis=1)
         return kept.with_pairs((np.cumsum(keep) - 1)[self.pairs[whole]], self.predicates[whole])
 
+    def without_boxes(self) -> Self:
+        return self.keep_boxes(np.zeros(len(self.boxes), dtype=bool))
+
     def add_boxes(self, other: "Graphs") -> tuple[Self, Ints]:
         """Append the boxes that `other` has for the same frames. Also gives where each of them went."""
         order = np.argsort(np.concatenate([self.box_frames, other.box_frames]), kind="stable")
@@ -178,7 +181,7 @@ class Graphs:
         ours = {key: row for row, key in enumerate(zip(self.videos, self.frames.tolist(), strict=True))}
         wanted = zip(other.videos, other.frames.tolist(), strict=True)
         rows = [ours.get(key, len(self) + row) for row, key in enumerate(wanted)]
-        blanks = other.keep_boxes(np.zeros(len(other.boxes), dtype=bool))
+        blanks = other.without_boxes()
         return replace(self.concat([self, blanks]).take(rows), sizes=other.sizes)
 
     def _offsets(self, frame_rows: Ints) -> Ints:

@@ -42,6 +42,7 @@ class Lesson:
     validation: Examples[Any]
     judge: Callable[[Any], dict[str, float]]  # validation metrics of a model; the first picks the best weights
     name: str = ""  # tells apart several models of one stage: their curves and their folders
+    may_stay: bool = False  # whether the weights that it starts with compete for the best too
 
 
 def fit(model: nn.Module, lesson: Lesson, settings: Train, world: World, outputs: Outputs) -> dict[str, float]:
@@ -83,7 +84,8 @@ class _Trainer:
             del state
             while True:
                 # An epoch is saved before it is judged, so that a stop during validation loses no step.
-                if self.step == self.total_steps or (self.step and self.step % self.steps_per_epoch == 0):
+                between_epochs = self.step % self.steps_per_epoch == 0 and (self.step or self.lesson.may_stay)
+                if between_epochs or self.step == self.total_steps:
                     with strategy.plain_model() as plain:
                         self.validate(plain)
                 if self.step == self.total_steps:

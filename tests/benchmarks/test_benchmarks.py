@@ -63,6 +63,7 @@ def test_the_rehearsal_reports_the_recall_that_a_plain_loop_finds():
     record = run("scale")["scale"]
     assert_is_a_comparison(record)
     assert_is_a_comparison(record["more"]["two_ranks"])
+    assert record["more"]["horl_tracks"]["peak_memory_gb"] > 0
     assert record["more"]["frames"] > record["more"]["tenth"]["frames"]
 
 

@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from horl_hpc.data.clip_examples import ClipExamples
 from horl_hpc.data.trails import Paths
-from horl_hpc.structures.clip_batch import TRAIL_OFFSETS
+from horl_hpc.structures.clip_batch import NOW, TRAIL_OFFSETS
+from horl_hpc.structures.graphs import NO_TRACK
 from tests.support import random_graphs
 
 
@@ -19,3 +23,10 @@ def test_trails_agree_with_a_loop_over_boxes(seed, with_between):
         wanted = [min(max(now + offset, frames[0]), frames[-1]) for offset in TRAIL_OFFSETS]
         assert (times[box] + now).tolist() == wanted
         np.testing.assert_allclose(trails[box].T, [np.interp(wanted, frames, x) for x in source.boxes[own].T], 1e-6)
+
+
+def test_a_video_that_is_linked_anew_does_not_follow_its_old_track_numbers():
+    clip = random_graphs(0, videos=1, frames=6, tracked=True)
+    partly, examples = replace(clip, tracks=np.append(clip.tracks[:-1], NO_TRACK)), ClipExamples(with_tracks=True)
+    examples.add(partly, clip, between=partly)
+    np.testing.assert_array_equal(examples.batch([0], None).tracks.trails[:, NOW], clip.boxes)

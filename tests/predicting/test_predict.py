@@ -105,7 +105,8 @@ def assert_predicts_as_evaluated(run, root, tmp_path, *options):
     ids=["reldn", "relabelling and pair features", "vg-mapping", "horl-linear", "joint"],
 )
 def test_a_moved_export_gives_the_triplets_that_were_evaluated(root, run, overrides, tmp_path):
-    other = train(run.out, root, *overrides.format(root=root).split(), until="joint") if overrides else run
+    until = "joint" if "joint" in overrides else "temporal"
+    other = train(run.out, root, *overrides.format(root=root).split(), until=until) if overrides else run
     assert_predicts_as_evaluated(other, root, tmp_path)
 
 

@@ -130,6 +130,13 @@ def test_an_epoch_holds_each_example_once_and_every_rank_takes_the_same_steps(se
     assert sorted(seen) == list(range(len(groups)))
 
 
+def test_starting_weights_that_may_stay_do_unless_they_are_beaten(tmp_path):
+    model, scores = Line(), iter([3, 1, 2])
+    lesson = Lesson(Examples(), Examples(), lambda _: {"score": next(scores)}, may_stay=True)
+    assert fit(model, lesson, Train(epochs=2), World(), Outputs(tmp_path, tmp_path / "curves"))["best_step"] == 0
+    torch.testing.assert_close(model.state_dict(), Line().state_dict(), atol=0, rtol=0)
+
+
 def test_the_running_average_is_judged_and_survives_a_resume(tmp_path):
     settings = {"batch_size": 6, "lr": 0.1, "schedule": "constant", "warmup": 0}
     weights = []

@@ -17,12 +17,12 @@ from horl_hpc.pipeline.refining import Choice, Clips, Refiner, build_temporal_mo
 from horl_hpc.pipeline.stages.extract import TASK_OF_TABLE, score_tasks
 from horl_hpc.pipeline.stored_clips import stored_clips, tracks_between
 from horl_hpc.pipeline.work import Work
+from horl_hpc.progress import log
 from horl_hpc.storage.pair_features import PairFeatures, writing_features
 from horl_hpc.storage.shards import read_graphs, read_tables, write_shard
 from horl_hpc.storage.stage_folder import BEST
 from horl_hpc.storage.weights import load_weights, read_weights, save_weights
 from horl_hpc.structures.graphs import Graphs
-from horl_hpc.training.inference import pass_size
 from horl_hpc.training.loop import Lesson, fit
 
 
@@ -44,8 +44,10 @@ def run(work: Work) -> None:
             own += [find_hits(truth, graphs).selection_scores()[1] for graphs in refined.values()]
         return {"recall": float(np.concatenate([part for parts in work.world.gather(own) for part in parts]).mean())}
 
-    lesson = Lesson(examples("train"), examples("validation"), judge)
+    lesson = Lesson(examples("train"), examples("validation"), judge, may_stay=True)
     best = fit(model, lesson, work.experiment.training(settings), work.world, work.outputs)
+    if not best["best_step"]:
+        log.info("No epoch beat the weights that it started with on validation, so those are kept.")
     names = [shard.name for split in HELD_OUT_SPLITS for shard in prepared.shards(split)]
     work.write_shards(names, lambda shard: write_shard(shard, _refined(work, model, shard.name)))
     for name, part in {"relations": model.frame_model, **model.temporal}.items() if work.world.is_first else ():
@@ -67,7 +69,7 @@ def _refiner(work: Work, model: TemporalModel) -> Refiner:
 def _refined(work: Work, model: Joint, name: str) -> dict[str, Graphs]:
     """What `extract` and `temporal` would store of this shard with these weights, under the latter's choices."""
     experiment, prepared, world = work.experiment, work.inputs["prepare"], work.world.alone()
-    summary, size = work.inputs["temporal"].summary(), pass_size(experiment.temporal.train, work.world)
+    summary = work.inputs["temporal"].summary()
     frames = Frames.of([prepared.result / name], model.frame_model.resize)
     found = read_tables(work.inputs.get("detector", prepared).result / name, TASK_OF_TABLE)
     refined = {}
@@ -81,6 +83,5 @@ def _refined(work: Work, model: Joint, name: str) -> dict[str, Graphs]:
             assert isinstance(temporal, TemporalModel)
             features = PairFeatures.of([shard], task) if writer else None
             clips = Clips(scored[task], frames.truth, features, tracks_between(work, [shard], task))
-            question = _refiner(work, temporal).question(clips, choice.borrow)
-            refined[task] = question.fused(question.answer(temporal, size, world), choice)
+            _, refined[task] = _refiner(work, temporal).refine(clips, choice, work.world)
     return refined

@@ -47,10 +47,9 @@ def run(work: Work) -> None:
         source, refined = extracted.result / shard.name, dict[str, Graphs]()
         for task in (task for task in tasks if task in table_names(source)):
             refiner, choice = learnt[teachers[task]][0], choices[task]
-            question = refiner.question(stored_clips(work, [source], task), choice.borrow)
-            refined[task] = question.fused(question.answer(refiner.model, size, work.world.alone()), choice)
+            given, refined[task] = refiner.refine(stored_clips(work, [source], task), choice, work.world)
             if choice.borrow:
-                refined[task + BORROWING] = question.clips
+                refined[task + BORROWING] = given
         write_shard(shard, refined)
 
     work.write_shards([shard.name for split in HELD_OUT_SPLITS for shard in extracted.shards(split)], write)
