@@ -13,5 +13,5 @@ extract:
 
 temporal:
   model: horl-tracks
-  mirror: {left: right}
-  reverse: {toward: away}
+  mirror: [[left, right]]
+  reverse: [[toward, away]]

@@ -6,8 +6,8 @@ cases:
     temporal.motion: true
     temporal.layers: 2
     temporal.shared_words: true
-    temporal.mirror: {left: right}
-    temporal.reverse: {toward: away}
+    temporal.mirror: [[left, right]]
+    temporal.reverse: [[toward, away]]
     temporal.shake: 1
     temporal.train.averaging: 0.3
   - {<<: *whole, temporal.motion: false}

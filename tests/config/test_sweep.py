@@ -60,7 +60,7 @@ def test_the_trials_of_a_shipped_sweep_are_valid_and_distinct(name, tmp_path):
     shared, variations = expand([], name)
     loader = Loader("demo", shared, tmp_path)
     experiments = [loader.experiment([layer for _, layer in own.values()]) for own in variations]
-    assert len({experiment.model_dump_json() for experiment in experiments}) == len(variations) > 1
+    assert len({experiment for experiment in experiments}) == len(variations) > 1
 
 
 def test_cases_keep_their_values_together_and_yield_to_the_command_line(tmp_path):
@@ -86,4 +86,4 @@ def test_cases_keep_their_values_together_and_yield_to_the_command_line(tmp_path
 def test_the_shipped_studies_are_distinct_valid_experiments(config, file, count):
     shared, own = expand(["data.root=/data"], file)
     loader = Loader(config, shared, ROOT)
-    assert len({loader.experiment([layer for _, layer in trial.values()]).model_dump_json() for trial in own}) == count
+    assert len({loader.experiment([layer for _, layer in trial.values()]) for trial in own}) == count

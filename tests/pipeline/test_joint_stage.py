@@ -29,7 +29,7 @@ def test_asking_for_the_stage_while_it_is_off_is_refused(tmp_path, root):
 
 
 def test_a_misspelt_mirror_is_refused_before_anything_runs(tmp_path, root):
-    plan = planned(tmp_path, root, "temporal.model=horl-tracks", "temporal.mirror={near: undre}")
+    plan = planned(tmp_path, root, "temporal.model=horl-tracks", "temporal.mirror=[[near, undre]]")
     with pytest.raises(InputError, match="no predicate has the words 'undre'"):
         finished(plan)
     assert not any(folder.done for folder in plan.folders)

@@ -1,7 +1,6 @@
 """Random changes to whole videos of tracks, which leave their relations true or map them to others."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
@@ -15,15 +14,17 @@ from horl_hpc.structures.vocabulary import Vocabulary
 ZOOM, STRETCH, SPEED, SHIFT = 0.2, 0.07, 0.3, 0.07
 BOX_ERROR = 0.04  # likewise, in box sizes: of a track's steady error, and at most of its trembling
 
+Swaps = tuple[tuple[str, str], ...]
+
 
 def words_of(predicate: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W_]+", predicate.casefold()))
 
 
-def swapped(vocabulary: Vocabulary, swaps: Mapping[str, str], key: str) -> list[int]:
+def swapped(vocabulary: Vocabulary, swaps: Swaps, key: str) -> list[int]:
     """For each predicate, the one that its name becomes when these phrases change places; else itself."""
     names = [" ".join(words_of(name)) for name in vocabulary.predicates]
-    phrases = {" ".join(words_of(a)): " ".join(words_of(b)) for a, b in swaps.items()}
+    phrases = {" ".join(words_of(a)): " ".join(words_of(b)) for a, b in swaps}
     phrases |= {b: a for a, b in phrases.items()}
     for phrase in phrases:
         if not any(f" {phrase} " in f" {name} " for name in names):

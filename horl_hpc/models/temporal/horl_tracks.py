@@ -13,7 +13,7 @@ from horl_hpc.config.base import Count, NonNegative, Whole
 from horl_hpc.config.experiment import TemporalSettings, Train
 from horl_hpc.models.linear import WideLinear
 from horl_hpc.models.segments import segment_sum
-from horl_hpc.models.temporal.augmentation import Augmentation, swapped, words_of
+from horl_hpc.models.temporal.augmentation import Augmentation, Swaps, swapped, words_of
 from horl_hpc.models.temporal.base import START_LOGIT, Answer, TemporalModel
 from horl_hpc.models.temporal.grouped_attention import GroupedAttention
 from horl_hpc.models.temporal.motion import BOX_FEATURES, PAIR_FEATURES, box_motion, pair_motion
@@ -33,8 +33,8 @@ class Settings(TemporalSettings):
     dropout: Annotated[float, Field(strict=True, ge=0, lt=1)] = 0.1
     motion: bool = True
     shared_words: bool = True  # predicates whose names share a word share weights
-    mirror: dict[str, str] | None = None  # the words that change places in a mirror; None: never mirror
-    reverse: dict[str, str] | None = None  # likewise, when time runs backwards
+    mirror: Swaps | None = None  # the words that change places in a mirror; None: never mirror
+    reverse: Swaps | None = None  # likewise, when time runs backwards
     shake: NonNegative = 1.0
     train: Train = Train(epochs=20, batch_size=16, lr=3e-3, weight_decay=0.1, clip_norm=1, averaging=0.3)
 

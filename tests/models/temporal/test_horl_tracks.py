@@ -88,11 +88,11 @@ def test_relabelling_keeps_subjects_and_objects_apart():
 
 def test_phrases_are_swapped_as_whole_words_in_any_case():
     vocabulary = Vocabulary(("thing",), NAMES)
-    assert swapped(vocabulary, {"left": "RIGHT"}, "mirror") == [1, 0, 2, 3, 4, 5]
-    assert swapped(vocabulary, {"about_to_touch": "just touched"}, "reverse") == [0, 1, 2, 3, 5, 4]
-    assert swapped(vocabulary, {}, "mirror") == [0, 1, 2, 3, 4, 5]
+    assert swapped(vocabulary, [("left", "RIGHT")], "mirror") == [1, 0, 2, 3, 4, 5]
+    assert swapped(vocabulary, [("about_to_touch", "just touched")], "reverse") == [0, 1, 2, 3, 5, 4]
+    assert swapped(vocabulary, [], "mirror") == [0, 1, 2, 3, 4, 5]
     with pytest.raises(InputError, match=r"temporal\.mirror: no predicate has the words 'rigth'"):
-        swapped(vocabulary, {"left": "rigth"}, "mirror")
+        swapped(vocabulary, [("left", "rigth")], "mirror")
 
 
 @pytest.mark.parametrize("kind", ["mirrored", "reversed_"])
