@@ -60,7 +60,7 @@ def test_the_trials_of_a_shipped_sweep_are_valid_and_distinct(name, tmp_path):
     shared, variations = expand([], name)
     loader = Loader("demo", shared, tmp_path)
     experiments = [loader.experiment([layer for _, layer in own.values()]) for own in variations]
-    assert len({experiment for experiment in experiments}) == len(variations) > 1
+    assert len({experiment.model_dump_json() for experiment in experiments}) == len(variations) > 1
 
 
 def test_cases_keep_their_values_together_and_yield_to_the_command_line(tmp_path):
