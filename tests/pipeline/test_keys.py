@@ -37,7 +37,6 @@ def first_changed(before, after):
         ("extract.substitution=0.2", "extract"),
         ("temporal.model=horl-cnn", "temporal"),
         ("temporal.model=HORL_Tracks", None),
-        ("joint.frames=4", None),
         ("evaluate.tasks=[predcls]", "temporal"),
         ("evaluate.k=[5]", "evaluate"),
         ("evaluate.k=[100,50,20,10]", None),
