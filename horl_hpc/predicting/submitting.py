@@ -1,6 +1,7 @@
 """Sends a prediction to SLURM: an array that shares the inputs, and a job that gathers their lines after it."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -74,23 +75,18 @@ def _live(jobs: list[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Share:
-    """Some of a request's inputs. After a requeue, it goes on with those that are missing."""
+class _Part(ABC):
+    """What one job does of a request."""
 
     request: Request
-    device: Device
 
-    @classmethod
-    def of(cls, request: Request, indexes: Sequence[int], device: Device) -> "_Share":
-        return cls(replace(request, inputs={index: request.inputs[index] for index in indexes}), device)
+    @abstractmethod
+    def work(self, place: Placement) -> None: ...
 
     def __call__(self, place: Placement) -> int:
         start_logging()
-        request = self.request
-        mine = [index for index in place.share(list(request.inputs)) if not request.output.is_done(index)]
         try:
-            with join_world(replace(place, rank=0, ranks=1), self.device, workers=0) as world:
-                write_inputs(request, Networks(request.model, world, request.model_files), mine)
+            self.work(place)
         except HorlError as error:
             self.give_up(str(error))
             return error.exit_code
@@ -101,18 +97,24 @@ class _Share:
 
 
 @dataclass(frozen=True)
-class _Gather:
-    request: Request
+class _Share(_Part):
+    """Some of a request's inputs. After a requeue, it goes on with those that are missing."""
 
-    def __call__(self, place: Placement) -> int:
-        start_logging()
-        try:
-            if place.rank == 0:
-                self.request.gather().raise_if_failed()
-        except HorlError as error:
-            self.give_up(str(error))
-            return error.exit_code
-        return 0
+    device: Device
 
-    def give_up(self, reason: str) -> None:
-        log.error("%s", reason)
+    @classmethod
+    def of(cls, request: Request, indexes: Sequence[int], device: Device) -> "_Share":
+        return cls(replace(request, inputs={index: request.inputs[index] for index in indexes}), device)
+
+    def work(self, place: Placement) -> None:
+        request = self.request
+        mine = [index for index in place.share(list(request.inputs)) if not request.output.is_done(index)]
+        with join_world(replace(place, rank=0, ranks=1), self.device, workers=0) as world:
+            write_inputs(request, Networks(request.model, world, request.model_files), mine)
+
+
+@dataclass(frozen=True)
+class _Gather(_Part):
+    def work(self, place: Placement) -> None:
+        if place.rank == 0:
+            self.request.gather().raise_if_failed()
