@@ -11,7 +11,7 @@ from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.clip_batch import ClipBatch, ClipFrames, ClipTracks
 from horl_hpc.structures.graphs import NO_TRACK, Graphs
 from horl_hpc.structures.linking import link_tracks
-from horl_hpc.structures.matching import matching_boxes, matching_pairs, true_classes
+from horl_hpc.structures.matching import matching_boxes, pair_targets, true_classes
 from horl_hpc.structures.ragged import Floats, Ints, Mask, group_ids, join, offsets_of, owners_of, spans
 
 
@@ -58,7 +58,7 @@ class ClipExamples:
 
         `between` has the clips' own tracks in all frames, where the data set knows them between the sampled ones.
         """
-        known = {clip.videos[0]: clip for clip in between.clips()} if between and self._with_tracks else {}
+        known = between.by_video() if between and self._with_tracks else {}
         for name in set(clips.videos[clips.box_frames[clips.tracks == NO_TRACK]]) if known else ():
             known.pop(name, None)  # its tracks are about to be numbered anew
         clips = link_tracks(clips) if self._with_tracks else clips
@@ -129,15 +129,6 @@ def _clip_tracks(videos: list[_Frames]) -> ClipTracks:
         parts.append((np.full(len(times), number), clip.tracks, times, clip.scores, *paths.trails(clip), classes))
     owners, tracks, *columns = map(np.concatenate, zip(*parts, strict=True))
     return ClipTracks(*map(torch.from_numpy, (group_ids(owners, tracks), *columns)))
-
-
-def pair_targets(clip: Graphs, truth: Graphs) -> Mask:
-    """(P, R) the predicates of every true pair that each pair would hit."""
-    targets = np.zeros(clip.predicates.shape, dtype=bool)
-    true_pairs, pairs = matching_pairs(truth, clip)
-    matches, predicates = np.nonzero(truth.listed[true_pairs])
-    targets[pairs[matches], predicates] = True
-    return targets
 
 
 def _sequences(clip: Graphs, truth: Graphs, pair_scores: Floats) -> _Sequences:

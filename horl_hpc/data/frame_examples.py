@@ -13,7 +13,7 @@ import torch
 from horl_hpc.data.frames import Frames
 from horl_hpc.structures.batches import FrameBatch, Guesses, TaskBatch
 from horl_hpc.structures.graphs import Graphs
-from horl_hpc.structures.matching import candidate_pairs, matching_pairs, true_classes
+from horl_hpc.structures.matching import candidate_pairs, pair_targets, true_classes
 from horl_hpc.structures.ragged import Doubles, Ints, ranks_within
 from horl_hpc.structures.vocabulary import Vocabulary
 
@@ -80,9 +80,7 @@ class PairExamples:
         priority = 1.0 * related + of_truth + lots(seed or 0, rows[frames], ranks_within(frames))
         sampled = graphs.with_pairs(pairs[ranks_within(frames, priority) < self.most_pairs])
 
-        true_pairs, matched = matching_pairs(truth, sampled)
-        matches, predicates = np.nonzero(truth.listed[true_pairs])
-        sampled.predicates[matched[matches], predicates] = 1
+        sampled.predicates[pair_targets(sampled, truth)] = 1
         batch = FrameBatch.of(sampled, self.frames.images(rows), None if self.detections is None else detected)
         if self.classified is None:
             return batch

@@ -8,7 +8,6 @@ import torch
 from torch.utils.data import Dataset
 
 from horl_hpc.config.names import SPLITS, TASKS, Split, Task
-from horl_hpc.data.clip_examples import pair_targets
 from horl_hpc.data.json_lines import read_vocabulary
 from horl_hpc.errors import InputError, suggest
 from horl_hpc.storage.pair_features import PairFeatures
@@ -17,6 +16,7 @@ from horl_hpc.storage.shard_clips import ShardClips
 from horl_hpc.storage.shards import table_names
 from horl_hpc.storage.stage_folder import VOCABULARY
 from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.matching import pair_targets
 from horl_hpc.structures.ragged import offsets_of
 
 

@@ -21,7 +21,7 @@ def stage_detections(intake: Intake, file: Path) -> None:
     """Write a shard for each of those of `prepare`. In a split that the file says nothing of, they have no table."""
     given, lines = json_lines.read_graphs(file, intake.vocabulary, "detections")
     _check_values(given, file, lines)
-    clips = {clip.videos[0]: clip for clip in given.clips()}
+    clips = given.by_video()
     for split in SPLITS:
         truths = {shard.name: read_graphs([shard], "truth") for shard in sorted(intake.prepared.glob(f"{split}-*.h5"))}
         frames = [key for truth in truths.values() for key in zip(truth.videos, truth.frames.tolist(), strict=True)]

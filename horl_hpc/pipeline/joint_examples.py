@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from horl_hpc.config.names import Task
-from horl_hpc.data.clip_examples import pair_targets
 from horl_hpc.data.frames import Frames
 from horl_hpc.models.temporal.borrowing import original_pairs
 from horl_hpc.pipeline.refining import Clips, Refiner, examples_for
 from horl_hpc.structures.batches import FrameBatch
 from horl_hpc.structures.clip_batch import JointBatch, TaskClips
 from horl_hpc.structures.graphs import Graphs
+from horl_hpc.structures.matching import pair_targets
 from horl_hpc.structures.ragged import Ints, offsets_of, owners_of, ranks_within, spans
 
 
@@ -68,7 +68,4 @@ class JointExamples:
 
     @cached_property
     def _between(self) -> dict[Task, dict[str, Graphs]]:
-        return {
-            task: {video.videos[0]: video for video in stored.between.clips()} if stored.between else {}
-            for task, (_, stored) in self.tasks.items()
-        }
+        return {task: stored.between.by_video() if stored.between else {} for task, (_, stored) in self.tasks.items()}

@@ -21,7 +21,7 @@ def linked_videos(stored: Stored, model: str, linking: Linking) -> Iterator[Link
     given: dict[str, Graphs] = {}
     for shard in stored.folders["prepare"].shards(stored.split):
         for table in read_tables(shard, TRACKS_OF_TASK[stored.task]).values():
-            given |= {clip.videos[0]: clip for clip in table.clips()}
+            given |= table.by_video()
     for clip in stored.predicted(model).clips():
         video = link_video(clip, stored.vocabulary, linking, step=stored.config["data"].get("stride"))
         if video.tracks and video.name in given and NO_TRACK not in clip.tracks:

@@ -121,6 +121,9 @@ class Graphs:
                 predicates=self.predicates[pairs],
             )
 
+    def by_video(self) -> dict[str, Self]:
+        return {clip.videos[0]: clip for clip in self.clips()}
+
     @classmethod
     def concat(cls, parts: Sequence["Graphs"]) -> Self:
         first_boxes = offsets_of([len(part.boxes) for part in parts])

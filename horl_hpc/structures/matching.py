@@ -75,3 +75,12 @@ def matching_pairs(truth: Graphs, predicted: Graphs) -> tuple[Ints, Ints]:
     wanted = boxes[subject_matches[kept]] * count + boxes[object_matches]
     found, pairs = join(wanted, predicted.pairs[:, 0] * count + predicted.pairs[:, 1])
     return true_pairs[kept[found]], pairs
+
+
+def pair_targets(graphs: Graphs, truth: Graphs) -> Mask:
+    """(P, R) the predicates of every true pair that each pair would hit."""
+    targets = np.zeros(graphs.predicates.shape, dtype=bool)
+    true_pairs, pairs = matching_pairs(truth, graphs)
+    matches, predicates = np.nonzero(truth.listed[true_pairs])
+    targets[pairs[matches], predicates] = True
+    return targets

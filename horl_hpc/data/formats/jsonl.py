@@ -32,7 +32,7 @@ def read(settings: Settings, scratch: Path) -> DataSet:
     detections: dict[str, Graphs] = {}
     if "detections" in files:
         graphs, detection_lines = read_graphs(files["detections"], vocabulary, "detections")
-        detections = {clip.videos[0]: clip for clip in graphs.clips()}
+        detections = graphs.by_video()
     videos: dict[str, Video] = {}
     for split in (split for split in SPLITS if split in files):
         graphs, lines = read_graphs(files[split], vocabulary, "truth")
