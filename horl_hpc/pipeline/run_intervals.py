@@ -8,20 +8,16 @@ from horl_hpc.config.names import Task
 from horl_hpc.data.intervals import write_intervals
 from horl_hpc.errors import InputError
 from horl_hpc.pipeline.predictions import Stored
+from horl_hpc.pipeline.tracks_between import tracks_between
 from horl_hpc.storage.runs import Run
-from horl_hpc.storage.shards import read_tables
-from horl_hpc.structures.graphs import NO_TRACK, Graphs
+from horl_hpc.structures.graphs import NO_TRACK
 from horl_hpc.structures.intervals import LinkedVideo, Linking, link_video, tracks_of
-
-TRACKS_OF_TASK = {"predcls": ["true_tracks"], "sgcls": [], "sgdet": ["detected_tracks"]}
 
 
 def linked_videos(stored: Stored, model: str, linking: Linking) -> Iterator[LinkedVideo]:
     """Tracks that came with the data set have their boxes of every frame, and others those of the sampled ones."""
-    given: dict[str, Graphs] = {}
-    for shard in stored.folders["prepare"].shards(stored.split):
-        for table in read_tables(shard, TRACKS_OF_TASK[stored.task]).values():
-            given |= table.by_video()
+    between = tracks_between(stored.folders, stored.folders["prepare"].shards(stored.split), stored.task)
+    given = between.by_video() if between else {}
     for clip in stored.predicted(model).clips():
         video = link_video(clip, stored.vocabulary, linking, step=stored.config["data"].get("stride"))
         if video.tracks and video.name in given and NO_TRACK not in clip.tracks:

@@ -68,6 +68,17 @@ def test_exported_intervals_have_every_frames_boxes_and_score_as_the_run(out, tm
     assert "exists already" in horl(out, *export, expect=2).stderr
 
 
+def test_given_detections_do_not_take_the_boxes_of_the_data_sets_tracks(out, tmp_path):
+    objects = [{"label": "dog", "box": [x, 5, 60, 80], "score": 0.9, "track": n} for n, x in enumerate((1, 9))]
+    lines = [json.dumps({"video": "y", "frame": frame, "objects": objects}) for frame in (15, 30)]
+    (tmp_path / "given.jsonl").write_text("\n".join(lines))
+    settings = f"data.root={out.parent / 'data'}", f"detector.detections={tmp_path / 'given.jsonl'}"
+    Horl(runs := tmp_path / "runs")("run", "vidvrd", *settings, "relations.model=frequency", "--until", "extract")
+    horl(runs, "export", "intervals", "last", "--task", "sgdet", "--to", tmp_path / "a.jsonl")
+    (_, first), _ = read_intervals(tmp_path / "a.jsonl")
+    assert first.tracks[1].boxes.tolist() == [[9, 5, 60, 80]] * 2
+
+
 def test_other_annotations_are_refused(out, tmp_path):
     write(tmp_path, test=[record("y")])
     refused = horl(out, "evaluate-intervals", "last", "--task", "predcls", "--truth", tmp_path, expect=2)

@@ -15,7 +15,8 @@ from horl_hpc.pipeline.frame_models import trained_frame_model
 from horl_hpc.pipeline.joint_examples import JointExamples
 from horl_hpc.pipeline.refining import Choice, Clips, Refiner, build_temporal_model
 from horl_hpc.pipeline.stages.extract import TASK_OF_TABLE, score_tasks
-from horl_hpc.pipeline.stored_clips import stored_clips, tracks_between
+from horl_hpc.pipeline.stored_clips import stored_clips
+from horl_hpc.pipeline.tracks_between import tracks_between
 from horl_hpc.pipeline.work import Work
 from horl_hpc.progress import log
 from horl_hpc.storage.pair_features import PairFeatures, writing_features
@@ -82,6 +83,6 @@ def _refined(work: Work, model: Joint, name: str) -> dict[str, Graphs]:
             temporal, choice = model.temporal[stored["weights"]], Choice.of(stored)
             assert isinstance(temporal, TemporalModel)
             features = PairFeatures.of([shard], task) if writer else None
-            clips = Clips(scored[task], frames.truth, features, tracks_between(work, [shard], task))
+            clips = Clips(scored[task], frames.truth, features, tracks_between(work.inputs, [shard], task))
             _, refined[task] = _refiner(work, temporal).refine(clips, choice, work.world)
     return refined
